@@ -7,33 +7,50 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-# Names from other frameworks hold more than letters: %conv1.weight, %aten::add_0, %input:0.
-_LOCAL = r"%\w++(?:(?:::|[./-]|:(?=\d))\w++)*+"
-_WORD = r"[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)*+"
-# We have one device, so the note of where a variable or a function lives counts as a comment.
-_IN_PARENTHESES = r"(?:[^()]|\(" * 4 + r"\))*+" * 4  # A device's description nests four deep.
-_DEVICE = rf"virtual_device=(?:VirtualDevice\({_IN_PARENTHESES}\)|meta\[VirtualDevice\]\[\d+\])"
-_COMMENT = rf"//.*+|/\*(?s:.*?)\*/|\{{{_DEVICE}\}}|,\s*+{_DEVICE}"
-_SPACE_AND_COMMENTS = rf"\s*+(?:(?:{_COMMENT})\s*+)*+"
+# The pieces that several kinds of token share. None may use a possessive quantifier such as `*+`,
+# which Python 3.11.0 to 3.11.4 get wrong. Each can match a text in only one way, so none is slow.
 
-# The first pattern that matches wins. The group holds the token's text.
-_PATTERNS = [
-    r"(?P<MARK>[,;(){}\[\]=:?]|->)",
-    rf"(?P<TARGET>{_LOCAL})\s*+=",
-    rf"(?P<LOCAL>{_LOCAL})",
-    rf"(?!(?:fn|if|match)\b)(?P<OPERATOR>{_WORD})[ \t]*+\(",
-    r"(?P<ATTRS>meta\[relay\.attrs\.\w+\]\[\d+\])",
-    r"(?P<META>meta\[[\w.]+\]\[\d{1,9}\])",
-    r'(?P<VERSION>#\[version\s*=\s*"[\d.]+"\]|v0\.0\.\d)',
-    rf"(?P<WORD>-?{_WORD})",
-    r"(?P<NUMBER>[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?\w*)",
-    r"(?P<GLOBAL>@\w+)",
-    r"(?P<FIELD>\.\d{1,9})",
-    r'(?P<STRING>"(?:[^"\\\n]|\\.)*+")',
-    r"(?P<END>\Z)",
-    r"(?P<STRAY>/\*|.)",
+# Names from other frameworks hold more than letters: %conv1.weight, %aten::add_0, %input:0.
+_JOINER = r"(?:::|[./-]|:(?=\d))"
+_LOCAL = rf"%\w+(?:{_JOINER}\w+)*"
+_NAME = r"[A-Za-z_]\w*"
+_DOTTED_NAME = rf"{_NAME}(?:\.{_NAME})*"
+
+
+def _parenthesised(depth: int) -> str:
+    """Make the pattern for `(...)`, with parentheses nested at most `depth` deep."""
+    inner = "" if depth == 1 else f"(?:{_parenthesised(depth - 1)}[^()]*)*"
+    return rf"\([^()]*{inner}\)"
+
+
+# We have one device, so the note of where a variable or a function lives counts as a comment.
+_DEVICE = rf"virtual_device=(?:VirtualDevice{_parenthesised(4)}|meta\[VirtualDevice\]\[\d+\])"
+_COMMENTS = [
+    r"//.*",
+    r"/\*(?s:.*?)\*/",
+    rf"\{{{_DEVICE}\}}",
+    rf",\s*{_DEVICE}",
 ]
-_TOKEN = re.compile(f"{_SPACE_AND_COMMENTS}(?:{'|'.join(_PATTERNS)})")
+
+# Each kind of token, with an example. The first that matches wins, and its group holds its text.
+_KINDS = [
+    rf"(?P<COMMENT>{'|'.join(_COMMENTS)})",  # /* ty=int32 */
+    r"(?P<MARK>[,;(){}\[\]=:?]|->)",  # ;
+    rf"(?P<TARGET>{_LOCAL})\s*=",  # %0 =
+    rf"(?P<LOCAL>{_LOCAL})",  # %0
+    rf"(?!(?:fn|if|match)\b)(?P<OPERATOR>{_DOTTED_NAME})[ \t]*\(",  # nn.relu(
+    r"(?P<ATTRS>meta\[relay\.attrs\.\w+\]\[\d+\])",  # meta[relay.attrs.CastAttrs][0]
+    r"(?P<META>meta\[[\w.]+\]\[\d{1,9}\])",  # meta[relay.Constant][0]
+    r'(?P<VERSION>#\[version\s*=\s*"[\d.]+"\]|v0\.0\.\d)',  # #[version = "0.0.5"]
+    rf"(?P<WORD>-?{_DOTTED_NAME})",  # float32
+    r"(?P<NUMBER>[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?\w*)",  # -1.5e3f
+    r"(?P<GLOBAL>@\w+)",  # @main
+    r"(?P<FIELD>\.\d{1,9})",  # .0
+    r'(?P<STRING>"[^"\\\n]*(?:\\.[^"\\\n]*)*")',  # "NCHW"
+    r"(?P<END>\Z)",
+    r"(?P<STRAY>/\*|.)",  # Anything else, for the parser to complain of.
+]
+_TOKEN = re.compile(rf"\s*(?:{'|'.join(_KINDS)})")
 
 
 @dataclass(slots=True)
@@ -54,6 +71,8 @@ def tokenize(
     """
     for match in _TOKEN.finditer(text, start, end):
         kind = match.lastgroup or ""
+        if kind == "COMMENT":
+            continue
         word, place = match[kind], match.start(kind)
         if kind == "MARK" or kind == "WORD":
             kind = fixed.get(word) or classify(word)
