@@ -1,18 +1,25 @@
 """A budget of steps, which stops an endless loop however fast or busy the machine is.
 
 A step is a line of the learner's or a lesson's code, or a call within the compiler. Time spent in
-other libraries is not counted, and one long call into C cannot be stopped.
+other libraries is not counted, and one long call into C cannot be stopped. A budget also stops
+code that takes ever more memory, and holds recursion to a depth that the machine's stack bears.
 """
 
 import dis
+import os
 import sys
 import sysconfig
+import time
 import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, TypeVar
+
+import psutil
 
 from minitvm import transform
 from minitvm.ir import IRModule
@@ -23,7 +30,15 @@ STEPS = 200_000
 PASS_STEPS = 3_000_000
 """The budget for one pass of a learner's, in `pipeline` and `bisect`."""
 
+MEMORY = 4 * 2**30
+"""Bytes by which code within a budget may grow the process, unless the budget sets fewer."""
+
+FRAMES = 1_000
+"""Nested calls that code within a budget may make. Jupyter's own limit varies, and is higher."""
+
 T = TypeVar("T")
+_RUNNING: ContextVar["Budget | None"] = ContextVar("budget", default=None)
+_process = cache(psutil.Process)
 _PACKAGE = Path(__file__).parent
 # Python 3.11 compiles `while True: pass` to this, and reports no line for it.
 _JUMP_TO_ITSELF = bytes([dis.opmap["JUMP_BACKWARD"], 1])
@@ -50,26 +65,42 @@ class Budget:
     The count varies a little between Python versions: judge by it with a wide margin, and keep it
     out of saved outputs. Steps within a nested budget are charged to that one alone.
     `watch` is called at each line. With it, the compiler's lines are steps too.
+    `memory` is in bytes, and a nested budget has no more than the one around it.
     """
 
     def __init__(
-        self, limit: int = STEPS, watch: Callable[[FrameType], None] | None = None
+        self,
+        limit: int = STEPS,
+        watch: Callable[[FrameType], None] | None = None,
+        memory: int = MEMORY,
     ) -> None:
         self.limit = limit
         self.watch = watch
+        self.memory = memory
         self.used = 0
+        self.complaint = ""  # Why the code must stop, once it must.
         self._base: FrameType | None = None
+        self._memory_at_start = 0
+        self._memory_measured_at = 0.0
 
     def run(self, function: Callable[..., T], /, *args: Any) -> T:
         """Return `function(*args)`, or raise `OutOfSteps`."""
-        earlier, self._base = sys.gettrace(), sys._getframe()
+        if outer := _RUNNING.get():
+            self.memory = min(self.memory, outer.memory)
+        self._base, self._memory_at_start = sys._getframe(), _memory_in_use()
+        self._memory_measured_at = time.perf_counter()
+        tracer, recursion_limit = sys.gettrace(), sys.getrecursionlimit()
+        sys.setrecursionlimit(len(_frames()) + FRAMES)
+        _RUNNING.set(self)
         sys.settrace(self._on_call)
         try:
             result = function(*args)
         finally:
+            _RUNNING.set(outer)
+            sys.settrace(tracer)
+            sys.setrecursionlimit(recursion_limit)
             self._base = None
-            sys.settrace(earlier)
-        if self.used > self.limit:
+        if self.complaint:
             raise OutOfSteps(self)
         return result
 
@@ -86,26 +117,44 @@ class Budget:
         if event in ("line", "opcode"):
             self.used += 1
             if self.used > self.limit:
+                self.complaint = f"It did not finish within {self.limit:,} steps."
+            elif time.perf_counter() > self._memory_measured_at + 0.001:
+                self._measure_memory()
+            if self.complaint:
                 raise OutOfSteps(self)
             if self.watch:
                 self.watch(frame)
         return self._on_line
 
+    def _measure_memory(self) -> None:
+        # Filling memory takes time, so once a millisecond is often enough.
+        if _memory_in_use() - self._memory_at_start > self.memory:
+            self.complaint = f"It took more than {self.memory >> 20:,} MiB of memory."
+        self._memory_measured_at = time.perf_counter()
+
     def _resume(self) -> None:
         """Trace the running code again. Python stops tracing once a tracer has raised."""
-        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-        if self._base in frames:
-            for frame in frames[: frames.index(self._base)]:
+        if _RUNNING.get() is self:
+            for frame in takewhile(lambda frame: frame is not self._base, _frames()):
                 if author(frame.f_code.co_filename) in ("learner", "lesson"):
                     frame.f_trace = self._on_line
             sys.settrace(self._on_call)
+
+
+def _frames() -> list[FrameType]:
+    """List the calls under way in this thread, innermost first."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+
+
+def _memory_in_use() -> int:
+    return int(_process(os.getpid()).memory_info().rss)
 
 
 class OutOfSteps(BaseException):
     """The budget is spent. This is no `Exception`, so that `except Exception` lets it pass."""
 
     def __init__(self, budget: Budget) -> None:
-        super().__init__(f"It did not finish within {budget.limit:,} steps.")
+        super().__init__(budget.complaint)
         self._budget = budget
 
     def __del__(self) -> None:

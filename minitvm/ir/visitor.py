@@ -4,11 +4,9 @@
 result is remembered in `memo_map`, so that a shared node is handled only once.
 """
 
-import sys
-from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
-from minitvm.errors import MAX_VISIT_DEPTH, Error, TypeCheckError
+from minitvm.ir.guards import guarded
 from minitvm.ir.nodes import (
     Call,
     Constant,
@@ -38,21 +36,12 @@ METHODS: dict[type, str] = {
     TupleGetItem: "visit_tuple_getitem",
 }
 
-# One visit takes a few Python frames: `visit`, your method, the inherited one, a comprehension.
-_FRAMES_PER_VISIT = 8
-
-_TOO_DEEP = (
-    f"The visitor went past its limit of {MAX_VISIT_DEPTH:,} nested visits.\n"
-    "Either a method visits its own node again,\n"
-    "or the program is that deep and needs a loop over post_order."
-)
-
 
 class ExprFunctor(Generic[Result]):
     """What the visitor and the mutator have in common: `visit`."""
 
     memo_map: dict[Expr, Result]
-    _depth: int
+    _depth: int  # The visits under way, which `guarded` counts.
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
         # Setting up here means that a subclass's `__init__` need not call ours.
@@ -63,44 +52,15 @@ class ExprFunctor(Generic[Result]):
     def __init__(self) -> None:
         """Take no arguments."""
 
+    @guarded
     def visit(self, expr: Expr) -> Result:
         """Run the method for this kind of node, unless the node has been visited already."""
-        try:
-            if expr in self.memo_map:
-                return self.memo_map[expr]
-            name = METHODS[type(expr)]
-        except (KeyError, TypeError):
-            name = _unlisted_method(expr)
-        method, depth = getattr(self, name), self._depth
-        if depth >= MAX_VISIT_DEPTH:
-            raise Error(_TOO_DEEP)
-        self._depth = depth + 1
-        try:
-            result: Result = method(expr) if depth else _with_room(method, expr)
-        finally:
-            self._depth = depth
-        self.memo_map[expr] = result
+        if expr in self.memo_map:  # Look up,
+            return self.memo_map[expr]
+        method = getattr(self, METHODS[Op if isinstance(expr, Op) else type(expr)])
+        result: Result = method(expr)  # dispatch,
+        self.memo_map[expr] = result  # and store.
         return result
-
-
-def _unlisted_method(expr: object) -> str:
-    """Name the method for a special kind of operator, and refuse whatever is not a node."""
-    if isinstance(expr, Op):
-        return METHODS[Op]
-    advice = ' For a module, pass mod["main"].' if isinstance(expr, Mapping) else ""
-    raise TypeCheckError(f"visit takes one node, found {type(expr).__name__}.{advice}") from None
-
-
-def _with_room(method: Any, expr: Expr) -> Any:
-    """Run the outermost visit with room to recurse, and put Python's limit back afterwards."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES_PER_VISIT * MAX_VISIT_DEPTH))
-    try:
-        return method(expr)
-    except RecursionError:
-        raise Error(_TOO_DEEP) from None
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 class ExprVisitor(ExprFunctor[None]):
@@ -150,8 +110,6 @@ class ExprMutator(ExprFunctor[Expr]):
     """Builds a new program: each method returns the node that takes its argument's place.
 
     The inherited methods visit the children, and build a new node only if one of them changed.
-    They use loops and list comprehensions: from Python 3.12 on, recursion through a generator or
-    `map` can fail early, whatever the recursion limit.
     """
 
     def visit_var(self, var: Var) -> Expr:
@@ -168,9 +126,7 @@ class ExprMutator(ExprFunctor[Expr]):
 
     def visit_call(self, call: Call) -> Expr:
         op = self.visit(call.op)
-        args = []
-        for arg in call.args:
-            args.append(self.visit(arg))
+        args = [self.visit(arg) for arg in call.args]
         if op is call.op and tuple(args) == call.args:
             return call
         return Call(op, args, call.attrs)

@@ -1,4 +1,7 @@
+import _thread
+import contextvars
 import sys
+import time
 
 import pytest
 
@@ -67,3 +70,34 @@ def test_a_method_that_calls_itself_gets_the_same_error():
 def test_visiting_a_module_says_what_to_do():
     with pytest.raises(mt.Error, match=r'mod\["main"\]'):
         mt.ExprMutator().visit(mt.parse("1"))
+
+
+def test_arguments_may_be_visited_in_a_generator_down_to_the_limit():
+    class Lazy(mt.ExprMutator):
+        def visit_call(self, call):
+            return mt.tanh(*(self.visit(arg) for arg in call.args))
+
+    assert Lazy().visit(chain(1_990)).op is mt.tanh
+
+
+def test_a_deep_visit_keeps_the_callers_context_and_raises_to_the_caller():
+    setting = contextvars.ContextVar("setting")
+    setting.set("outer")
+
+    class Reader(mt.ExprVisitor):
+        def visit_var(self, var):
+            raise LookupError(setting.get())
+
+    with pytest.raises(LookupError, match="outer"):
+        Reader().visit(chain(1_000))
+
+
+def test_an_interrupt_stops_a_loop_deep_inside_a_visit():
+    class Stuck(mt.ExprVisitor):
+        def visit_var(self, var):
+            _thread.interrupt_main()
+            while True:
+                time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        Stuck().visit(chain(1_000))
