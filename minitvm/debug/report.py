@@ -45,7 +45,7 @@ class Report:
             if isinstance(row, str):
                 lines.append(row)
             else:
-                lines += [f"{label}:\n{indent(_cut(text), '    ')}" for label, text in row.items()]
+                lines += [f"{label}:\n{indent(cut(text), '    ')}" for label, text in row.items()]
         return _steady("\n".join(lines))
 
     def _repr_html_(self) -> str:
@@ -69,11 +69,12 @@ def _prose(sentence: str) -> str:
 
 
 def _panel(label: str, text: str) -> str:
-    body = f'<pre style="{_TEXT}">{html.escape(_cut(text))}</pre>'
+    body = f'<pre style="{_TEXT}">{html.escape(cut(text))}</pre>'
     return f'<div style="{_PANEL}"><div>{_prose(label)}</div>{body}</div>'
 
 
-def _cut(text: str) -> str:
+def cut(text: str) -> str:
+    """Shorten a text to what a report shows: its first and last lines, and the start of each."""
     lines = text.splitlines()
     if len(lines) > MAX_LINES:
         lines[MAX_LINES - 10 : -9] = [f"... {len(lines) - MAX_LINES + 1:,} more lines ..."]

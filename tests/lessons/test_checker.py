@@ -15,6 +15,7 @@ from minitvm.lessons.checker import (
     Check,
     OutOfSteps,
     Pin,
+    Report,
     Wrong,
     agrees_with,
     compare,
@@ -353,3 +354,108 @@ def test_expect_error_shows_the_error_and_insists_on_it(capsys):
         pass
     with pytest.raises(KeyError), expect_error(mt.Error):
         raise KeyError
+
+
+def test_a_slow_answer_passes():
+    def sort(numbers):
+        for _ in range(200_000):
+            pass
+        return sorted(numbers)
+
+    assert Check("demo.fix", "sort", agrees_with(sorted), CASES)(sort).passed
+
+
+def test_an_answer_that_doubles_a_string_for_ever_is_stopped_early():
+    sizes = []
+
+    def sort(numbers):
+        text = "x"
+        while True:
+            text += text
+            sizes.append(len(text))
+
+    assert "more than 256 MiB of memory" in text(check(sort))
+    assert max(sizes) <= 2**29
+
+
+def test_a_budget_follows_a_deep_visit():
+    class Stuck(mt.ExprVisitor):
+        def visit_var(self, var):
+            while True:
+                try:
+                    while True:
+                        pass
+                except:  # noqa: E722
+                    pass
+
+    deep = x
+    for _ in range(1_000):
+        deep = -deep
+    with pytest.raises(OutOfSteps):
+        Budget(50_000).run(Stuck().visit, deep)
+
+
+def test_random_cases_do_not_depend_on_the_constants_in_local_source(tmp_path, monkeypatch):
+    def cases():
+        seen = []
+        Check("demo.fix", "f", lambda _, n: seen.append(n), [0], st.integers(), 300)(print)
+        return seen
+
+    before = cases()
+    (tmp_path / "homework.py").write_text(f"NUMBERS = {list(range(70_001, 70_400))}")
+    monkeypatch.syspath_prepend(tmp_path)
+    __import__("homework")
+    assert cases() == before
+
+
+def test_a_none_that_came_with_the_input_is_not_blamed_on_a_return():
+    def count(shape):
+        return shape[0] * shape[1]
+
+    def forgetful(shape):
+        return sorted(shape[:1]).sort() + 1
+
+    check_count = Check("demo.fix", "count", agrees_with(len), [((2, None),)])
+    assert "`count` was given a `None` inside `shape`." in text(check_count(count))
+    assert "`return`" not in text(check_count(count))
+    assert "`return` missing" in text(check(forgetful))
+
+
+def test_a_report_points_at_a_difference_that_it_had_to_cut():
+    ramp = np.arange(1_000.0)
+    with pytest.raises(Wrong) as caught:
+        compare((1, ramp), (1, np.where(ramp == 500, -1, ramp)))
+    assert "Actual at [1][500]:\n    -1 as" in repr(Report(False, "", caught.value.rows))
+    lines = [f"line {number}" for number in range(200)]
+    with pytest.raises(Wrong) as caught:
+        compare("\n".join(lines), "\n".join(lines).replace("line 100", "odd"))
+    assert "Actual, in line 101:\n    odd" in repr(Report(False, "", caught.value.rows))
+
+
+def test_a_subclass_that_leaves_the_work_to_us_does_not_pass():
+    def judge(kind, case):
+        compare(x, kind().visit(x))
+
+    class Empty(mt.ExprMutator):
+        pass
+
+    class Misspelt(mt.ExprMutator):
+        def visit_vra(self, var):
+            return var
+
+    class HandsOn(mt.ExprMutator):
+        def visit_var(self, var):
+            return super().visit_var(var)
+
+    class Own(mt.ExprMutator):
+        def visit_var(self, var):
+            return var
+
+    class Heir(Own):
+        pass
+
+    check_class = Check("demo.fix", "Mine", judge, kind=type[mt.ExprMutator])
+    for wrong in Empty, Misspelt, HandsOn:
+        assert "leaves all the work to `ExprMutator`" in text(check_class(wrong))
+    assert "Did you mean visit_var?" in text(check_class(Misspelt))
+    assert all(check_class(right).passed for right in (Own, Heir, mt.ExprMutator))

@@ -36,7 +36,7 @@ Where the learner writes a test, the judge is `lambda version, test: test(versio
 - `kind` says what an answer is: a function (the default), `type[mt.ExprMutator]` for a subclass,
   `list[mt.Function]` for a list of inputs, or any class or union for an instance.
 - Fixed cases go from small to large. Given as a dict, each has a name that the report shows.
-  The starter must fail on one of them, since random cases differ between installations.
+  The starter and each likely slip must fail on one of them: random cases are only a net.
 - `minitvm.debug.programs(...)` is a strategy for well-typed programs.
 - `steps` is the budget for one case. To measure work, a judge runs the candidate in a `Budget`.
 - In a notebook, `try_out(lambda: ...)` runs a learner's code outside a check, and

@@ -1,18 +1,22 @@
 """Running a learner's code so that whatever it does ends in a report."""
 
 import io
-import sys
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, NamedTuple
 
-from minitvm.budget import STEPS, Budget, OutOfSteps
+from minitvm.budget import STEPS, Budget, OutOfSteps, author
 from minitvm.debug.report import Report, error_text, learners_frames, quote
+from minitvm.ir import TensorType
 from minitvm.lessons.checker.judging import UNFINISHED, Wrong
 
 MAX_PRINTED = 2_000
+
+MAX_MEMORY = 256 * 2**20
+"""Bytes that one attempt may take. A right answer needs a few million at most."""
 
 
 class Outcome(NamedTuple):
@@ -35,16 +39,14 @@ class _FirstPage(io.StringIO):
 
 def attempt(function: Callable[[], Any], steps: int) -> Outcome:
     """Call a function within a budget. Only `KeyboardInterrupt` gets out."""
-    page, recursion_limit = _FirstPage(), sys.getrecursionlimit()
+    page, budget = _FirstPage(), Budget(steps, memory=MAX_MEMORY)
     with redirect_stdout(page), redirect_stderr(page), warnings.catch_warnings(action="ignore"):
         try:
-            return Outcome(Budget(steps).run(function), None, page.getvalue())
+            return Outcome(budget.run(function), None, page.getvalue())
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             return Outcome(None, _explain(error), page.getvalue())
-        finally:
-            sys.setrecursionlimit(recursion_limit)
 
 
 def _explain(error: BaseException) -> Wrong:
@@ -68,8 +70,31 @@ def _explain(error: BaseException) -> Wrong:
     if "ellipsis" in text:
         rows.append(UNFINISHED)
     elif "NoneType" in text:
-        rows.append("Some value is `None`. If it should not be, is a `return` missing?")
+        rows.append(_about_none(error))
     return Wrong("Your code raised an error." if frames else "Your answer led to an error.", *rows)
+
+
+def _about_none(error: BaseException) -> str:
+    """Say where a `None` may come from. It can be a missing `return`, or a `?` in a shape."""
+    running = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    learners = [frame for frame in running if author(frame.f_code.co_filename) == "learner"]
+    for frame in reversed(learners):
+        for name in frame.f_code.co_varnames[: frame.f_code.co_argcount]:
+            value = frame.f_locals.get(name, ...)
+            if value is None:
+                return f"`{frame.f_code.co_name}` was given `None` for `{name}`."
+            if _holds_none(value):
+                return f"`{frame.f_code.co_name}` was given a `None` inside `{name}`."
+    return "Some value is `None`. If it should not be, is a `return` missing?"
+
+
+def _holds_none(value: object) -> bool:
+    match value:
+        case TensorType():
+            return None in value.shape
+        case list() | tuple():
+            return any(item is None or _holds_none(item) for item in value[:100])
+    return False
 
 
 def try_out(function: Callable[[], Any], steps: int = 10 * STEPS) -> Any:

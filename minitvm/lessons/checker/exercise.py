@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -14,11 +14,16 @@ from minitvm.debug.report import Report, Row, show
 from minitvm.errors import plural
 from minitvm.ir import Expr
 from minitvm.lessons.checker.attempt import attempt
+from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
+from minitvm.lessons.checker.cells import last_mishap
 from minitvm.lessons.checker.judging import Judge, fresh
 from minitvm.lessons.checker.search import search
 
 MAX_INPUTS = 50
 """Inputs in one answer to a `Pin`."""
+
+CHECK_STEPS = 10 * STEPS
+"""The budget for one case of a `Check`. It is there to stop an endless loop, not a slow answer."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +51,22 @@ class Exercise(ABC):
         return f"<exercise {self.id}: call it on {self.answer}>"
 
     def __call__(self, candidate: Any) -> Report:
+        mishap = last_mishap(self.answer, candidate)
+        if mishap and mishap.left_over:
+            return _not_yet(mishap.advice)
+        report = self._verdict(candidate)
+        return replace(report, rows=[mishap.advice, *report.rows]) if mishap else report
+
+    def _verdict(self, candidate: Any) -> Report:
         if candidate is None or candidate is ...:
             return _not_yet(f"Write your answer as `{self.answer}`, and run its cell again.")
-        complaint = _misfit(self.answer, candidate, self.kind)
-        return _not_yet(complaint) if complaint else self._assess(candidate)
+        if complaint := _misfit(self.answer, candidate, self.kind):
+            return _not_yet(complaint)
+        report = self._assess(candidate)
+        ours = stands_in_for(candidate) if report.passed else None
+        if ours and self._assess(ours).passed:
+            return _not_yet(*nothing_written(self.answer, candidate, ours))
+        return report
 
     def remark(self, candidate: Any) -> str:
         """Say what a teacher should know of a right answer, beyond that it passed."""
@@ -82,6 +99,7 @@ class Check(Exercise):
     cases: Sequence[Any] | Mapping[str, Any] = (None,)
     strategy: SearchStrategy[Any] | None = None
     examples: int = 60
+    steps: int = field(default=CHECK_STEPS, kw_only=True)
 
     def _assess(self, candidate: Any) -> Report:
         if isinstance(self.cases, Mapping):

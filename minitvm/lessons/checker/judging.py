@@ -3,11 +3,12 @@
 import io
 import pickle
 from collections.abc import Callable, Mapping
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 
-from minitvm.debug.report import Row, show
+from minitvm.debug.report import Row, cut, show
 from minitvm.debug.values import same_value
 from minitvm.errors import Error
 from minitvm.ir import Expr, IRModule, structural_equal
@@ -46,10 +47,41 @@ def compare(
         panels = {"Expected": show(expected), "Actual": show(actual)}
         if actual is None or actual is ...:
             raise Wrong(message, panels, UNFINISHED)
+        if difference := _hidden_difference(expected, actual):
+            raise Wrong(message, panels, difference)
         if panels["Expected"] == panels["Actual"]:
             why = "Look for a copy of a node or variable, another class, or a part not shown."
             raise Wrong(message, panels, f"They print alike, but differ. {why}")
         raise Wrong(message, panels)
+
+
+def _hidden_difference(expected: Any, actual: Any, path: str = "") -> Row | None:
+    """Point at the first difference between two values, if they are too long to show it."""
+    texts = show(expected), show(actual)
+    whole = not any("..." in cut(text) for text in texts)
+    if whole and texts[0] != texts[1]:
+        return None
+    match expected, actual:
+        case np.ndarray(), np.ndarray() if expected.shape == actual.shape:
+            for index in np.ndindex(expected.shape):
+                if not same_value(expected[index], actual[index]):
+                    return _side_by_side(f"{path}{list(index)}", expected[index], actual[index])
+        case list() | tuple(), list() | tuple():
+            for number, pair in enumerate(zip(expected, actual, strict=False)):
+                if not _same(*pair, exact=False):
+                    place = f"{path}[{number}]"
+                    return _hidden_difference(*pair, place) or _side_by_side(place, *pair)
+    if texts[0] == texts[1]:
+        return None
+    same = commonprefix(texts)
+    start = max(same.rfind("\n") + 1, len(same) - 60)
+    ours, theirs = (text[start : start + 120].partition("\n")[0] for text in texts)
+    line = same.count("\n") + 1
+    return {f"Expected, in line {line}": ours, f"Actual, in line {line}": theirs}
+
+
+def _side_by_side(place: str, expected: Any, actual: Any) -> Row:
+    return {f"Expected at {place}": show(expected), f"Actual at {place}": show(actual)}
 
 
 def _same(expected: Any, actual: Any, exact: bool) -> bool:

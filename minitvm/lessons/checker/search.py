@@ -2,14 +2,17 @@
 
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from random import Random
 from typing import Any
+from unittest.mock import patch
 
 from hypothesis import Phase, Verbosity, find, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky, NoSuchExample
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 from hypothesis.strategies import SearchStrategy
 
 from minitvm.debug.report import Report
@@ -41,18 +44,30 @@ def search(
         return failure is not None
 
     quietly = settings(
+        settings.get_profile("default"),  # Hypothesis picks another where it finds itself in CI.
         max_examples=examples,
         phases=[Phase.generate, Phase.shrink],
         database=None,
         deadline=None,
         verbosity=Verbosity.quiet,
     )
-    # Even with no database, Hypothesis keeps caches. They do not belong in the learner's folder.
-    with tempfile.TemporaryDirectory() as scratch, suppress(NoSuchExample, Flaky, _TimeIsUp):
-        set_hypothesis_home_dir(scratch)
-        try:
-            find(strategy, fails, settings=quietly, random=Random(0))
-        finally:
-            set_hypothesis_home_dir(None)
+    with _same_everywhere(), suppress(NoSuchExample, Flaky, _TimeIsUp):
+        find(strategy, fails, settings=quietly, random=Random(0))
     # Among equals take the latest, which Hypothesis has simplified the most.
     return min(reversed(failures), key=lambda report: len(str(report)), default=None)
+
+
+@contextmanager
+def _same_everywhere() -> Iterator[None]:
+    """Keep Hypothesis from reading the learner's files, and from writing among them.
+
+    It mixes into its cases the constants that it finds in local source, and no setting stops that.
+    Even with no database, it keeps caches in the current folder.
+    """
+    no_constants = patch.multiple(providers, _get_local_constants=Constants, CONSTANTS_CACHE={})
+    with no_constants, tempfile.TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)

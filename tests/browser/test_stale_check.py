@@ -1,0 +1,38 @@
+"""A ✓ is never given to an answer whose cell has failed since it was made."""
+
+import os
+
+import pytest
+from answers import notebook_of
+from lab_driver import browse, find_browser, serve
+
+pytestmark = pytest.mark.skipif(
+    find_browser() is None and not os.environ.get("MINITVM_REQUIRE_BROWSER"),
+    reason="there is no Chromium on PATH",
+)
+
+RUN_TAGGED = """([tag, source]) => {
+    const notebook = jupyterapp.shell.currentWidget.content;
+    const index = notebook.widgets.findIndex(cell => cell.model.getMetadata("tags")?.includes(tag));
+    notebook.activeCellIndex = index;
+    if (source) notebook.activeCell.model.sharedModel.setSource(source);
+    return jupyterapp.commands.execute("notebook:run-cell")
+        .then(() => notebook.widgets[index].outputArea.node.innerText);
+}"""
+
+
+def test_a_check_says_that_the_answers_last_run_failed(tmp_path):
+    right = notebook_of("tour.build").solution("tour.build")
+    with serve("minitvm", "lab", str(tmp_path)) as address, browse(address) as lab:
+
+        def check(answer):
+            lab.page.evaluate(RUN_TAGGED, ["answer:tour.build", answer])
+            return lab.page.evaluate(RUN_TAGGED, ["check:tour.build", None])
+
+        lab.wait_for_notebook("00_tour.ipynb")
+        lab.run_all()
+        assert "✓ Passed" in check(right)
+        stale = check(right + "\n)")
+        assert "✗ Not yet" in stale
+        assert "failed (SyntaxError)" in stale
+        assert "✓ Passed" in check(right)
