@@ -158,7 +158,9 @@ check_pin = Pin(
     show=_describe,
 )
 
-_extents = st.sampled_from([3, None, 1, 0, 1000])
+_EXTENTS = [3, None, 1, 0, 2, 1000]
+_ONE_AXIS = [((a,), (b,)) for a, b in product(_EXTENTS, repeat=2)]
+_extents = st.sampled_from(_EXTENTS)
 _same_rank = st.lists(st.tuples(_extents, _extents), min_size=1, max_size=3)
 
 check = Check(
@@ -166,12 +168,9 @@ check = Check(
     "Inferencer",
     _judge,
     [
-        ((3,), (None,)),
-        ((None,), (3,)),
-        ((3,), (3,)),
-        ((3,), (4,)),
-        ((0,), (None,)),
+        *_ONE_AXIS,
         ((0, 1, 1000), (0, None, 1000)),
+        ((3, None, 5, None), (None, 4, 5, None)),
         tuple(mt.TupleType([mt.TensorType((n,), "int8")]) for n in (3, None)),
     ],
     _same_rank.map(lambda pairs: tuple(zip(*pairs, strict=True))),
@@ -203,13 +202,18 @@ check_transfer = Check(
         ((2, 1), (1, 3)),
         ((2, 3), (3,)),
         ((2,), (3,)),
-        ((None,), (3,)),
-        ((3,), (None,)),
-        ((None,), (1,)),
-        ((1,), (None,)),
-        ((None,), (None,)),
+        *_ONE_AXIS,
+        ((), ()),
         ((), (None, 2)),
+        ((None, 2), ()),
+        ((3,), (2, 1)),
         ((0, 0), (1, None)),
+        ((2, None), (3, None)),
+        ((None, 2), (None, 3)),
+        ((2, 3), (3, 2)),
+        ((None, None), (2, 3)),
+        ((5, 1, None, 1, 2), (None, 3, 1)),
+        ((None, 1), (4, 5, 1, 3, None)),
     ],
     st.tuples(_shapes, _shapes),
     show=lambda case: f"a={case[0]}, b={case[1]}",

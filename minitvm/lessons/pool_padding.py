@@ -152,7 +152,8 @@ def _judge(count: Count, row: Row) -> None:
     require(numbers, "Return one number for each window.", your_divisors=divisors)
     actual = row.run(avg_pool2d(count))
     right = np.allclose(actual, expected, equal_nan=True)
-    require(right, "An average is wrong.", expected=expected, actual=actual, your_divisors=divisors)
+    evidence = {"windows": _cells(row.window, len(row.values)), "your_divisors": divisors}
+    require(right, "An average is wrong.", expected=expected, actual=actual, **evidence)
 
 
 def _rows(values: st.SearchStrategy[Any]) -> st.SearchStrategy[Row]:
@@ -172,6 +173,18 @@ check = Check(
         Row([2, 4, 6], 2, 2, 0, 1, False, True),
         Row([2, 4, 6], 2, 1, 1, 1, False, False),
         Row([3, 6, 9, 12], 3, 3, 0, 1, True, True),
+        *[
+            row._replace(ceil_mode=True, count_include_pad=flag)
+            for row in [
+                Row([3, 6, 9, 12], 3, 3),  # Two extra cells.
+                Row([3, 6, 9], 3, 2, 2, 1),  # More padding at the head than at the tail.
+                Row([6], 3, 1, 1, 1),  # One window hangs over both ends,
+                Row([6, 12], 5, 3, 3, 1),  # and here it reaches an extra cell too.
+                Row([6, 12], 6, 2, 3, 2),
+                Row(list(range(1, 12)), 7, 5, 3, 4),
+            ]
+            for flag in (True, False)
+        ],
     ],
     _rows(st.integers(1, 9)),
 )
@@ -209,6 +222,15 @@ def _meets_input(row: Row) -> bool:
     return all(cells.stop > 0 and cells.start < extent for cells in _cells(window, extent))
 
 
+def _extremes(dtype: str) -> Array:
+    """Make a row that loses a value if it is padded with a guess, or held in another dtype."""
+    if dtype.startswith("float"):
+        return np.array([np.finfo(dtype).min, np.finfo(dtype).max, -0.1, -0.3], dtype)
+    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max - 1, 1, 0], dtype)
+
+
+_DTYPES = ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint64"]
+
 check_transfer = Check(
     "pool_padding.transfer",
     "max_pool",
@@ -217,10 +239,14 @@ check_transfer = Check(
         (np.array([1, 3, 2], "float32"), 2, 2, 0, 0),
         (np.array([-1, -3, -2], "float32"), 2, 2, 0, 0),
         (np.array([-1, -3, -2], "float32"), 2, 1, 1, 1),
-        (np.array([-3e38, -3e38], "float32"), 2, 2, 1, 0),
+        (np.array([-3, -1, -2], "float32"), 1, 2, 0, 0),
+        (np.array([-4], "float32"), 3, 1, 1, 1),
+        (np.array([-5, -1, -2, -6], "float32"), 3, 1, 2, 2),
+        (np.array([-1, -2, -3, -4, -5, -6, -7], "float32"), 6, 4, 3, 1),
         (np.array([-128, -5, -128], "int8"), 2, 1, 1, 1),
         (np.array([7, 1, 2], "uint8"), 3, 2, 1, 1),
         (np.array([2**53 + 1, 0], "int64"), 2, 2, 0, 0),  # No float holds this number.
+        *[(_extremes(dtype), 2, 2, 1, 0) for dtype in _DTYPES],
     ],
     _rows(st.integers(-9, 9))
     .filter(_meets_input)

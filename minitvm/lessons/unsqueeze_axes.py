@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
+from minitvm.debug import same_value
 from minitvm.frontend import Importer
 from minitvm.ir.types import Array, shape_text
-from minitvm.lessons.checker import Check, Pin, Wrong, compare, must_raise, require
+from minitvm.lessons.checker import Check, Pin, Wrong, must_raise, require
 from minitvm.ops.rules import normalise_axes
 from minitvm.views.quizzes import Quiz
 
@@ -58,6 +59,33 @@ class After(Importer):
 before, upstream, after = Before, Upstream, After
 
 
+class _Chain(NamedTuple):
+    """A model that puts an input of this shape through some operators, each with its setting."""
+
+    shape: Sequence[int]
+    steps: Sequence[tuple[str, Any]]
+
+    def __str__(self) -> str:
+        steps = [op if setting is None else f"{op} at {setting}" for op, setting in self.steps]
+        return ",\nthen ".join([f"an input of shape {tuple(self.shape)}", *steps])
+
+    def model(self) -> onnx.ModelProto:
+        """Build the model."""
+        names, nodes = ["x", *[f"r{i}" for i in range(1, len(self.steps))], "y"], []
+        for i, (op, setting) in enumerate(self.steps):
+            name = "axes: ints" if isinstance(setting, list) else "axis: int"
+            attribute = "" if setting is None else f"<{name} = {setting}>"
+            nodes.append(f"{names[i + 1]} = {op} {attribute} ({names[i]})")
+        extents = f"[{', '.join(map(str, self.shape))}]" if self.shape else ""
+        return onnx.parser.parse_model(
+            f'<ir_version: 6, opset_import: ["": 11]> test (float{extents} x) => (float[] y) '
+            f"{{ {' '.join(nodes)} }}"
+        )
+
+
+_RELU = ("Relu", None)
+
+
 class Case(NamedTuple):
     """A model that unsqueezes an input of this shape. With `relu`, a Relu comes first."""
 
@@ -67,17 +95,12 @@ class Case(NamedTuple):
 
     def model(self) -> onnx.ModelProto:
         """Build the model."""
-        return _model(self.shape, "Unsqueeze", "axes", [int(a) for a in self.axes], self.relu)
+        return _chain(*self).model()
 
 
-def _model(shape: Sequence[int], op: str, name: str, value: Any, relu: bool) -> onnx.ModelProto:
-    first, operand = ("r = Relu(x)", "r") if relu else ("", "x")
-    kind = "ints" if isinstance(value, list) else "int"
-    extents = f"[{', '.join(map(str, shape))}]" if shape else ""
-    return onnx.parser.parse_model(
-        f'<ir_version: 6, opset_import: ["": 11]> test (float{extents} x) => (float[] y) '
-        f"{{ {first} y = {op} <{name}: {kind} = {value}> ({operand}) }}"
-    )
+def _chain(shape: Sequence[int], axes: Sequence[int], relu: bool = False) -> _Chain:
+    unsqueeze = ("Unsqueeze", [int(axis) for axis in axes])
+    return _Chain(shape, [_RELU, unsqueeze] if relu else [unsqueeze])
 
 
 def predict() -> Quiz:
@@ -153,29 +176,37 @@ def _read(importer: type[Importer], model: onnx.ModelProto) -> mt.IRModule:
     return reader.read(model)
 
 
-def _numbers(shape: Sequence[int]) -> Array:
-    require(math.prod(shape) <= 10_000, "Keep the input to 10,000 elements or fewer.")
-    return np.arange(math.prod(shape), dtype="float32").reshape(shape)
+_NUMPY: dict[str, Callable[[Array, Any], Array]] = {
+    "Relu": lambda x, _: np.maximum(x, 0),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "Squeeze": lambda x, axes: x.squeeze(tuple(axes)),
+    "Flatten": lambda x, axis: x.reshape(math.prod(x.shape[:axis]), -1),
+}
 
 
-def _same(expected: Array, mod: mt.IRModule, x: Array) -> None:
+def _judge(importer: type[Importer], chain: _Chain) -> None:
+    size = math.prod(chain.shape)
+    require(size <= 10_000, "Keep the input to 10,000 elements or fewer.")
+    x = expected = np.arange(-1, size - 1, dtype="float32").reshape(chain.shape)
+    try:
+        for op, setting in chain.steps:
+            expected = np.asarray(_NUMPY[op](expected, setting))
+    except ValueError:
+        must_raise(mt.Error, _read, importer, chain.model())
+        return
+    mod = _read(importer, chain.model())
     actual = mt.evaluate(mod, x)
-    shapes = {"expected": expected.shape, "actual": actual.shape, "your_program": mod}
-    require(actual.shape == expected.shape, "The result has the wrong shape.", **shapes)
-    compare(expected, actual)
+    evidence = {"expected": expected.shape, "actual": actual.shape, "your_program": mod}
+    require(actual.shape == expected.shape, "The result has the wrong shape.", **evidence)
+    evidence |= {"expected": expected, "actual": actual}
+    require(same_value(expected, actual), "The result has the wrong values.", **evidence)
 
 
-def _judge(importer: type[Importer], case: Case) -> None:
+def _judge_pin(importer: type[Importer], case: Case) -> None:
     for name, numbers in ("shape", np.array(case.shape)), ("axes", np.array(case.axes)):
         whole = numbers.ndim == 1 and (numbers.dtype.kind == "i" or numbers.size == 0)
         require(whole, f"`{name}` should list whole numbers, such as `[2]` or `[2, 3]`.")
-    x = _numbers(case.shape)
-    try:
-        expected = np.expand_dims(x, tuple(case.axes))
-    except ValueError:
-        must_raise(mt.Error, _read, importer, case.model())
-    else:
-        _same(expected, _read(importer, case.model()), x)
+    _judge(importer, _chain(*case))
 
 
 _shapes = st.lists(st.integers(1, 4), max_size=3).map(tuple)
@@ -185,18 +216,24 @@ check = Check(
     "MyImporter",
     _judge,
     [
-        Case((2, 3), [-2, -1]),
-        Case((2, 3), [0, -1]),
-        Case((2, 3), [2, 0]),
-        Case((2, 3), [-4, -3]),
-        Case((2, 3), [-2, -1], relu=True),
-        Case((), [-1, 0]),
-        Case((2, 3), [3]),
-        Case((2, 3), [-4]),
-        Case((2, 3), [1, -3]),
+        _chain((2, 3), [-2, -1]),
+        _chain((2, 3), [0, -1]),
+        _chain((2, 3), [2, 0]),
+        _chain((2, 3), [-4, -3]),
+        _chain((2, 3), [-2, -1], relu=True),
+        _chain((), [-1, 0]),
+        _chain((2, 3), [2]),
+        _chain((1, 3), [-2]),
+        _chain((2, 3), [2, -1, -5]),
+        _chain((2, 3, 4, 5), [-2, 4, -8, 2]),
+        _Chain((2, 3), [("Unsqueeze", [0]), ("Unsqueeze", [-2, -1])]),
+        # The rest are invalid.
+        *[_chain((2, 3), axes) for axes in ([3], [-4], [0, 4], [-5, 0], [7])],
+        *[_chain((2, 3), axes) for axes in ([1, -3], [0, 0], [-1, -1], [1, 3, -4])],
     ],
-    st.builds(Case, _shapes, st.lists(st.integers(-4, 3), min_size=1, max_size=3), st.booleans()),
+    st.builds(_chain, _shapes, st.lists(st.integers(-4, 3), min_size=1, max_size=3), st.booleans()),
     kind=type[Importer],
+    show=str,
 )
 
 
@@ -221,7 +258,7 @@ class _InputsOnly(Before):
 check_pin = Pin(
     "unsqueeze_axes.pin",
     "cases",
-    _judge,
+    _judge_pin,
     after,
     {
         "the original": before,
@@ -236,26 +273,24 @@ check_pin = Pin(
 )
 
 
-def _judge_transfer(importer: type[Importer], case: tuple[str, tuple[int, ...], Any]) -> None:
-    op, shape, setting = case
-    x = _numbers(shape)
-    mod = _read(importer, _model(shape, op, "axes" if op == "Squeeze" else "axis", setting, True))
+def _judge_transfer(importer: type[Importer], chain: _Chain) -> None:
+    mod = _read(importer, chain.model())
     calls = [node for node in mt.post_order(mod["main"]) if isinstance(node, mt.Call)]
     single = all(len(call.attrs.axis or ()) == 1 for call in calls if call.op is mt.squeeze)
     require(single, "Each `squeeze` must name exactly one axis.", your_program=mod)
-    rows = None if op == "Squeeze" else math.prod(shape[:setting])
-    _same(x.squeeze(tuple(setting)) if rows is None else x.reshape(rows, -1), mod, x)
+    _judge(importer, chain)
 
 
 @st.composite
-def _transfer_cases(draw: st.DrawFn) -> tuple[str, tuple[int, ...], Any]:
+def _transfer_cases(draw: st.DrawFn) -> _Chain:
     shape = draw(_shapes)
     if draw(st.booleans()):
-        return "Flatten", shape, draw(st.integers(-len(shape), len(shape)))
+        return _Chain(shape, [_RELU, ("Flatten", draw(st.integers(-len(shape), len(shape))))])
     shape = tuple(draw(st.permutations([*shape, 1, 1])))
     ones = st.sampled_from([i for i, extent in enumerate(shape) if extent == 1])
-    axes = draw(st.lists(ones, min_size=1, unique=True))
-    return "Squeeze", shape, [axis - len(shape) * draw(st.booleans()) for axis in axes]
+    places = draw(st.lists(ones, min_size=1, unique=True))
+    axes = [place - len(shape) * draw(st.booleans()) for place in places]
+    return _Chain(shape, [_RELU, ("Squeeze", axes)])
 
 
 check_transfer = Check(
@@ -263,16 +298,17 @@ check_transfer = Check(
     "SmallImporter",
     _judge_transfer,
     [
-        ("Squeeze", (1, 2, 1, 3), [0, 2]),
-        ("Squeeze", (2, 1, 3, 1), [-1, -3]),
-        ("Squeeze", (1, 2, 1), [0, -1]),
-        ("Squeeze", (1, 2, 1), [-3, 2]),
-        ("Squeeze", (1, 2, 1), [0]),
-        ("Flatten", (2, 3), 0),
-        ("Flatten", (2, 3, 4), -1),
-        ("Flatten", (2, 3), 2),
+        _Chain((1, 2, 1, 3), [_RELU, ("Squeeze", [0, 2])]),
+        _Chain((2, 1, 3, 1), [_RELU, ("Squeeze", [-1, -3])]),
+        *[_Chain((1, 2, 1), [("Squeeze", axes)]) for axes in ([0, -1], [-3, 2], [2, 0], [0], [-1])],
+        _Chain((1, 1), [("Squeeze", [0, 1])]),
+        _Chain((1, 2, 1, 3, 1, 4, 1), [("Squeeze", [2, -1, 0])]),
+        _Chain((2, 3), [_RELU, ("Flatten", 0)]),
+        *[_Chain((2, 3, 4, 5), [("Flatten", axis)]) for axis in range(-4, 5)],
+        _Chain((), [("Flatten", 0)]),
+        _Chain((1, 2, 1, 3), [("Squeeze", [0]), ("Squeeze", [-2]), ("Flatten", 1)]),
     ],
     _transfer_cases(),
     kind=type[Importer],
-    show=lambda case: f"Relu of the shape {case[1]}, then {case[0]} at {case[2]}",
+    show=str,
 )

@@ -44,7 +44,20 @@ def test_weak_pins_fail(branches):
 
 @pytest.mark.parametrize(
     "result",
-    ["a", "b", "None", "a and b", "a if a == b != 0 else None", "a if a == b else 1"],
+    [
+        "a",
+        "b",
+        "None",
+        "a and b",
+        "a if a == b != 0 else None",
+        "a if a == b else 1",
+        "a if a is b else None",
+        "a if a == b != 1 else None",
+        "a if a == b or a == 1 else None",
+        "None if a is None else a and b",
+        "None if b is None else b and a",
+        "(1 if a is None else a) if a == b else None",
+    ],
 )
 def test_half_fixes_fail(variant, result):
     report = lesson.check(variant(FIX, "a if a == b else None", result))
@@ -54,6 +67,18 @@ def test_half_fixes_fail(variant, result):
 def test_a_fix_written_another_way_passes(variant):
     other = variant(FIX, "a if a == b else None", "None if None in (a, b) else max(a, b)")
     assert lesson.check(other).passed
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("def join_dim", "def join_dims"),
+        ("def join_dim(self, a, b):\n        return a if a == b else None", "pass"),
+        ("a if a == b else None", "super().join_dim(a, b)"),
+    ],
+)
+def test_leaving_the_work_to_the_compiler_fails(variant, edit):
+    assert "leaves all the work" in lesson.check(variant(FIX, *edit)).headline
 
 
 def test_the_starter_is_before(starter):
@@ -67,11 +92,22 @@ def test_the_starter_is_before(starter):
         ("x == 1 or y == 1", "(x == 1 or y == 1) and None not in (x, y)"),
         ("y if x is None else x", "x or y"),
         ("elif x == y:", "elif True:"),
+        ("elif x == y:", "elif x is y:"),
+        ("elif x == y:", "elif x == y or 0 in (x, y):"),
+        ("elif x == y:", "elif x == y or None in a:"),
+        ("elif x == y:", "elif x >= y:"),
+        ("y if x is None else x", "y or x"),
+        ("y if x == 1 else x", "None if None in (x, y) else max(x, y)"),
+        ("(1,) * (rank - len(b)) + b", "(1,) * (rank > len(b)) + b"),
+        ("(1,) * (rank - len(a)) + a", "(None,) * (rank - len(a)) + a"),
+        ("tuple(result)", "tuple(result) or (1,)"),
+        ("tuple(result)", "tuple(result[-4:])"),
         ("(1,) * (rank - len(b)) + b", "b + (1,) * (rank - len(b))"),
     ],
 )
 def test_wrong_transfers_fail(variant, edits):
-    assert not lesson.check_transfer(variant(TRANSFER, *edits)).passed
+    report = lesson.check_transfer(variant(TRANSFER, *edits))
+    assert not report.passed and "at random" not in str(report)
 
 
 def test_the_compilers_broadcasting_agrees_with_the_brute_force():

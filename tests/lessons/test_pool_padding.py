@@ -13,6 +13,10 @@ FIX, TRANSFER = "pool_padding.fix", "pool_padding.transfer"
 FAULTY, MENDED = lesson.avg_pool2d(lesson.before), lesson.avg_pool2d(lesson.after)
 
 
+def lowest(dtype, for_int64="int64"):
+    return -np.inf if dtype.kind == "f" else np.iinfo(for_int64 if dtype == "int64" else dtype).min
+
+
 def test_the_results_are_those_of_tvm_before_and_after():
     row = Row([2, 4, 6], 2, 2, ceil_mode=True, count_include_pad=True)
     assert row.run(FAULTY).tolist() == [3, 3]
@@ -48,6 +52,26 @@ def test_wrong_bounds_fail(variant, test):
     assert not lesson.check(variant(FIX, "cell < extent + tail", test)).passed
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (
+            "sum(cell < extent + tail for cell in cells)",
+            "len(cells) - (cells[-1] >= extent + tail)",
+        ),
+        ("cell < extent + tail", "cell < extent + max(head, tail)"),
+        ("cell < extent + tail", "cell < extent + min(tail, 2)"),
+        ("cell < extent + tail", "-2 <= cell < extent + tail"),
+        ("cell < extent + tail", "cells[0] < 0 or cell < extent + tail"),
+        ("0 <= cell < extent", "(cell >= 0 if cells[0] < 0 else cell < extent)"),
+        ("0 <= cell < extent", "0 <= cell and not extent <= cell < extent + tail"),
+    ],
+)
+def test_counts_that_hold_only_for_small_overhangs_fail(variant, edit):
+    report = str(lesson.check(variant(FIX, *edit)))
+    assert "An average is wrong" in report and "Windows:" in report and "at random" not in report
+
+
 def test_a_formula_passes_though_it_goes_negative_on_an_empty_window():
     def count(cells, extent, head, tail, flag):
         return np.minimum(cells.stop, extent + tail * flag) - max(cells.start, -head * flag)
@@ -73,7 +97,12 @@ def test_pins_that_miss_a_version_or_cannot_run_fail(solution):
     [
         (lambda x, n: np.pad(x, n, constant_values=x.min()), True),
         (lambda x, n: np.pad(x, n, "edge"), True),
+        (lambda x, n: np.pad(x, n, constant_values=lowest(x.dtype)), True),
         (lambda x, n: np.pad(x, n, "wrap"), False),
+        (lambda x, n: np.pad(x, n, "reflect"), False),
+        (lambda x, n: np.pad(x, n, "symmetric"), False),
+        (lambda x, n: np.pad(x, n, constant_values=max(lowest(x.dtype), -3.4e38)), False),
+        (lambda x, n: np.pad(x, n, constant_values=lowest(x.dtype, "int32")), False),
         (lambda x, n: np.pad(x.astype(float), n, constant_values=-1e9).astype(x.dtype), False),
         (lambda x, n: np.pad(x.astype(float), n, constant_values=-np.inf), False),
     ],
@@ -89,6 +118,20 @@ def test_max_pooling_may_pad_with_whatever_cannot_leak(padding, passed):
 def test_max_pooling_by_way_of_floats_loses_a_large_integer(variant):
     answer = variant(TRANSFER, "window.max()", "window.astype(float).max()")
     assert "int64" in str(lesson.check_transfer(answer))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("window.max()", "int(window.max())"),
+        ("values.dtype", "'float32' if values.dtype.kind == 'f' else values.dtype"),
+        ("max(start, 0) : start + size", "max(start, 0) : max(start, 0) + size"),
+        ("start + size]", "start + max(size, stride)]"),
+    ],
+)
+def test_slips_in_max_pooling_fail(variant, edit):
+    report = lesson.check_transfer(variant(TRANSFER, *edit))
+    assert not report.passed and "at random" not in str(report)
 
 
 def test_max_pooling_that_returns_a_list_is_told_so(variant):

@@ -45,10 +45,31 @@ def test_half_fixes_fail(importer):
 
 @pytest.mark.parametrize(
     "edit",
-    [(" + len(axes)", " + 1"), ("sorted(places)", "places"), ("len(set(places))", "len(places)")],
+    [
+        (" + len(axes)", " + 1"),
+        (" + len(axes)", " + min(len(axes), 3)"),
+        ("sorted(places)", "places"),
+        ("sorted(places)", "(places if places[0] < places[-1] else places[::-1])"),
+        ("len(set(places))", "len(places)"),
+        ("len(set(places)) < len(places)", "len(set(places)) < len(set(axes))"),
+        ("len(set(places)) < len(places)", "len(axes) > 1 and places[0] == places[1]"),
+        ("not all(", "not any("),
+        ("-rank <= axis < rank", "abs(axis) <= rank"),
+        ("-rank <= axis < rank", "abs(axis) < rank"),
+        ("self.type_of(data)", "self.type_of(mt.free_vars(data)[0])"),
+        ("        rank =", "        data = mt.free_vars(data)[0]\n        rank ="),
+        ('mt.Error(f"The axes {axes} name', 'ValueError(f"The axes {axes} name'),
+    ],
 )
 def test_slips_in_the_solution_fail(variant, edit):
-    assert not lesson.check(variant(FIX, *edit)).passed
+    report = lesson.check(variant(FIX, *edit))
+    assert not report.passed and "at random" not in str(report)
+
+
+def test_a_lost_relu_is_seen_in_the_values(variant):
+    answer = variant(FIX, "        rank =", "        data = mt.free_vars(data)[0]\n        rank =")
+    report = str(lesson.check(answer))
+    assert "wrong values" in report and "then Relu" in report and "Your program" in report
 
 
 def test_one_reshape_is_right_too():
@@ -71,6 +92,7 @@ def test_inheriting_the_answer_fails(variant):
         assert "Write a method `Unsqueeze` of your own" in str(lesson.check(importer))
     misspelt = variant(TRANSFER, "def Flatten", "def flatten")
     assert "Write a method `Flatten` of your own" in str(lesson.check_transfer(misspelt))
+    assert "leaves all the work" in str(lesson.check(type("Empty", (lesson.after,), {})))
     assert "Hand in a subclass" in str(lesson.check(Importer))
 
 
@@ -97,10 +119,28 @@ def test_a_huge_pin_is_refused():
         ("[axis % rank for axis in axes]", "axes"),
         ("if axis < 0:\n            axis += len(shape)", "axis %= len(shape)"),
         ("axis += len(shape)", "axis += len(shape) + 1"),
+        ("axis += len(shape)", "axis = len(shape) - 1"),
+        ("if axis < 0:", "if axis > 0:"),
+        ("sorted([axis % rank for axis in axes], reverse=True)", "[a % rank for a in axes[::-1]]"),
+        ("self.type_of(data)", "self.type_of(mt.free_vars(data)[0])"),
+        ("self.shape_of(data)", "self.shape_of(mt.free_vars(data)[0])"),
+        ("mt.reshape(data,", "mt.reshape(mt.free_vars(data)[0],"),
     ],
 )
 def test_wrong_transfers_fail(variant, edit):
-    assert not lesson.check_transfer(variant(TRANSFER, *edit)).passed
+    report = lesson.check_transfer(variant(TRANSFER, *edit))
+    assert not report.passed and "at random" not in str(report)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("mt.squeeze(data, axis=[axis])", "super().Squeeze(data, [axis])"),
+        ("(rows, columns)", "(-1, columns)"),
+    ],
+)
+def test_other_right_transfers_pass(variant, edit):
+    assert lesson.check_transfer(variant(TRANSFER, *edit)).passed
 
 
 def test_the_transfer_forbids_squeezing_several_axes_at_once():
