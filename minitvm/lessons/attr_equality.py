@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.checker.judging import fresh
 from minitvm.text.printer import setting_text
 from minitvm.text.values import format_value
 from minitvm.views.quizzes import Quiz
@@ -151,13 +153,15 @@ def _judge(equal: Equality, pair: tuple[Any, Any]) -> None:
 
 _SAMPLES = [2, (1,), 1, (2,), (1, 2), (2, 1), (1, 3), (), None, "NCHW", 0.5, ((1,),), ((1,), 2)]
 _SAMPLES += ["2", -1, -2]  # "2" prints as 2 does, and Python gives -1 and -2 one hash.
+_SAMPLES += [0, "", 0.5 + 1e-12, 1000, "nchw", tuple("NCHW"), (None,), (1, 1), (1, 2, 3), (1, 0, 3)]
+_SAMPLES += [(1, 2, 4), ((1, 2),), (((1,),),), (((2,),),), (*range(9), 0), (*range(9), 1)]
 _VALUES = st.recursive(
     st.sampled_from([0, 1, 300, 0.5, "a", "", None]),
     lambda items: st.lists(items, max_size=3).map(tuple),
     max_leaves=5,
 )
-# A list is rebuilt from its items, so that equal lists are not one and the same object.
-_PAIRS = [(a, (*b,) if isinstance(b, tuple) else b) for a, b in product(_SAMPLES, repeat=2)]
+# The second value is a copy, so that equal values are not one and the same object.
+_PAIRS = [(a, fresh(b)) for a, b in product(_SAMPLES, repeat=2)]
 check = Check(
     "attr_equality.fix",
     "equal",
@@ -172,16 +176,29 @@ def _equal_calls() -> list[tuple[mt.Call, mt.Call]]:
     """List pairs of equal calls, built apart. No two pairs are equal to each other."""
     x, y, z, w = (mt.var(name, shape=(12,)) for name in "xyzw")
     nodes = [x, y, z, w, mt.abs(x)]
-    pairs = [(op(x, other), op(other, x)) for op in (mt.add, mt.multiply) for other in nodes]
+    others = [*nodes, mt.var("x", shape=(12,))]  # The last has the name of x, but is another node.
+    pairs = [(op(x, other), op(other, x)) for op in (mt.add, mt.multiply) for other in others]
     for n in range(1, 7):
         number = float(n)
         pairs += [
             (mt.subtract(x, mt.const(number)), mt.subtract(x, mt.const(number))),
             (mt.add(y, mt.const(number)), mt.add(mt.const(number), y)),
+            (mt.multiply(mt.const(n), mt.const(9)), mt.multiply(mt.const(9), mt.const(n))),
             (mt.split(x, [n]), mt.split(x, [n], axis=0)),
             (mt.clip(x, 0, n), mt.clip(x, 0.0, number)),
         ]
-    pairs.append((mt.divide(x, mt.const([2.0] * 12)), mt.divide(x, mt.const([2.0] * 12))))
+    rows = mt.Tuple([x, y])
+    builders: list[Callable[[], mt.Call]] = [
+        lambda: mt.divide(x, mt.const([2.0] * 12)),
+        lambda: mt.divide(mt.const([[2.0], [3.0]]), x),
+        lambda: mt.maximum(x, mt.const([np.nan] * 12)),
+        lambda: mt.where(mt.const(True), x, mt.const(0.5)),
+        lambda: mt.cast(mt.const(3), "float32"),
+        lambda: mt.zeros((12,), "float32"),
+        lambda: mt.concatenate(rows),
+        lambda: mt.sum(x),
+    ]
+    pairs += [(build(), build()) for build in builders]
     unary = [mt.exp, mt.log, mt.sqrt, mt.tanh, mt.negative]
     return pairs + [(op(node), op(node)) for op in unary for node in nodes]
 
@@ -191,8 +208,11 @@ def _judge_hash(call_hash: Callable[[mt.Call], int], _: None) -> None:
     for one, other in _equal_calls():
         code = call_hash(one)
         require(isinstance(code, int), "A hash is an `int`.", your_result=code)
+        # Python hashes a NaN by its address. These floats keep the next NaN from getting the same.
+        _in_the_way = np.arange(1000.0).tolist()
         message = "These two calls were built apart. They are equal, but their hashes differ."
         require(code == call_hash(other), message, one=one, the_other=other)
+        del _in_the_way
         buckets[code].append(str(one).splitlines()[-1])
     crowd = max(buckets.values(), key=len)
     message = f"Too many unequal calls share one hash: {len(crowd)} of them."

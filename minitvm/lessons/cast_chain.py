@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import minitvm as mt
-from minitvm import views
+from minitvm import debug, views
 from minitvm.ir.types import DTYPES, Array
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
 from minitvm.views.quizzes import Quiz
@@ -212,12 +212,12 @@ _CHAINS = list(dict.fromkeys([*_TELLING, *product(DTYPES, repeat=3)]))
 check = Check("cast_chain.fix", "can_skip", _judge, _CHAINS, show=" → ".join)
 
 
-def _clips(steps: list[Any]) -> mt.Function:
-    """Chain a `clip` for each pair of bounds, and a `negative` for each None."""
-    x = mt.var("x", shape=(9,))
+def _clips(steps: list[Any], dtype: str = "float32") -> mt.Function:
+    """Chain a `clip` for each pair of bounds. Any other step is a function of the chain so far."""
+    x = mt.var("x", shape=(None,), dtype=dtype)
     body: mt.Expr = x
-    for bounds in steps:
-        body = mt.clip(body, *sorted(bounds)) if bounds else mt.negative(body)
+    for step in steps:
+        body = step(body) if callable(step) else mt.clip(body, *sorted(step))
     return mt.Function([x], body)
 
 
@@ -225,10 +225,22 @@ def _size(function: mt.Expr) -> int:
     return sum(not isinstance(node, mt.Op | mt.Constant) for node in mt.post_order(function))
 
 
+def _same_results(function: mt.Function, result: mt.Expr) -> None:
+    """Run both programs on the edge values. If they differ, find one value that shows it."""
+    kind: Any = function.params[0].type_annotation
+    values = edge_values(kind.dtype)
+    expected, actual = mt.evaluate(function, values), mt.evaluate(result, values)
+    if not debug.same_value(expected, actual, exact=True):
+        for x in [*values.reshape(-1, 1), values]:
+            expected, actual = mt.evaluate(function, x), mt.evaluate(result, x)
+            evidence = {"your_result": result, "on": x, "expected": expected, "actual": actual}
+            same = debug.same_value(expected, actual, exact=True)
+            require(same, "The result changes.", **evidence)
+
+
 def _judge_clips(mutator: type[mt.ExprMutator], function: mt.Function) -> None:
-    result, data = mutator().visit(function), np.arange(-4, 5, dtype="float32")
-    message = "The result changes, for the numbers from -4 to 4."
-    compare(mt.evaluate(function, data), mt.evaluate(result, data), message)
+    result = mutator().visit(function)
+    _same_results(function, result)
     require(_size(result) <= _size(function), "The program has grown.", your_result=result)
     for node in mt.post_order(result):
         match node:
@@ -243,14 +255,30 @@ _RANGES: list[list[Any]] = [
     [(-3, -1), (1, 2)],
     [(1, 2), (-3, -1)],
     [(-3, 3), (-2, 3), (-3, 1)],
-    [(-3, 3), (0, 2), None, (-1, 3)],
+    [(-3, 3), (0, 2), mt.negative, (-1, 3)],
+    [(-2.5, 0.75), (-0.25, 1.5)],
+    [(0.25, 0.5), (0, 1)],
+    [(-3, 1), (1, 3)],
+    [(1, 1), (-3, 3)],
+    [(1.0001, 2), (0, 1)],
+    [(0, 1), (0.9999, 2)],
+    [(-1e9, np.inf), (-np.inf, 1e9)],
+    [(0, np.inf), (1, np.inf)],
+    [(1, 2), (-3, -1), (-2, 3)],
+    [(-3, -1), mt.abs, (-2, 2)],
+    [(-3, 2), lambda inner: inner - mt.clip(inner, 0, 3)],  # The inner clip has a second user.
+    [(-3, 2), (0, 3), lambda chain: mt.zeros((), "float32") - chain],
+    [(-20 + n, 20 + n) for n in range(12)],
 ]
-_BOUNDS = st.none() | st.tuples(st.integers(-3, 3), st.integers(-3, 3))
+_PROGRAMS = [_clips(steps) for steps in _RANGES]
+_PROGRAMS += [_clips([(-1 / 3, 2), (-2, 0.1)], "float64"), _clips([(-3, 2), (0, 3)], "int32")]
+_BOUND = st.integers(-12, 12).map(lambda quarters: quarters / 4)
+_STEPS = st.sampled_from([mt.negative, mt.nn.relu]) | st.tuples(_BOUND, _BOUND)
 check_transfer = Check(
     "cast_chain.transfer",
     "MergeClips",
     _judge_clips,
-    [_clips(steps) for steps in _RANGES],
-    st.lists(_BOUNDS, max_size=5).map(_clips),
+    _PROGRAMS,
+    st.lists(_STEPS, max_size=5).map(_clips),
     kind=type[mt.ExprMutator],
 )

@@ -216,15 +216,20 @@ check_pin = Pin("float_text.pin", "floats", _judge, after, _FAULTY, kind=list[_F
 _FLOATS = [
     value for dtype in ("float32", "float64", "float16") for value in _edge_values(dtype).values()
 ]
-_ENDINGS = ["f", "f16", "f32", "f64", "", "o", "f8", "fast"]
+_FLOATS += [-value for value in _FLOATS]
+# The first two need every digit that their dtypes can need. The others end in zeros that matter.
+_FLOATS += [np.float16(1000.5), np.float32(1000.00006), *map(np.float32, [100, 1e20, 1e-10])]
+_FLOATS += map(np.float64, [100, 1e20, 1e-10])
+_ENDINGS = ["f", "f16", "f32", "f64", "", "o", "f8", "fast", "ff", "f6", "f1632", "32", "i32"]
 _WORDS = ["".join(parts) for parts in product(["", "-", "is_"], ["inf", "nan"], _ENDINGS)]
-_WORDS += ["True", "False", "None", "nullptr", "leaf", "f64"]
+_WORDS += ["True", "False", "None", "nullptr", "leaf", "f64", "f", "-f", "true", "none", "-True"]
+_WORDS += ["Inff", "NaNf", "infinityf", "infnanf", "inff.x", "x.inff", "Nonesuch"]
 check = Check(
     "float_text.fix",
     "FloatText",
     _judge,
     [*_FLOATS, *_WORDS],
-    st.floats(width=32).map(np.float32) | st.floats().map(np.float64),
+    st.one_of([st.floats(width=n).map(np.dtype(f"float{n}").type) for n in (32, 64, 16)]),
     kind=type[object],
     show=_show,
 )
@@ -232,30 +237,45 @@ check = Check(
 
 # Each of these characters carries 14 bits, and one of a word fewer than 6. So a word that holds
 # this name is over twice as long, and a shorter one can only be a key to some table.
-_NOISE = "".join(map(chr, Random(0).choices(range(0x4E00, 0x4E00 + 2**14), k=30)))
+_NOISE = "".join(map(chr, Random(0).choices(range(0x4E00, 0x4E00 + 2**14), k=70)))
 
 
-def _judge_names(version: type[Any], name: str) -> None:
+def _word_for(version: type[Any], name: str) -> str:
+    """Judge the round trip of one name, and return its word."""
     word = version().write(name)
     require(isinstance(word, str), "`write` must return a string.", your_result=word)
     if re.fullmatch("[A-Za-z][A-Za-z0-9]*", name):
         compare(name, word, "A plain name must be written as it is.")
-    [param] = mt.parse(mt.var(word, shape=()).astext())["main"].params
     message = "Your word is not an ASCII letter and then ASCII letters, digits or underscores."
-    require(param.name_hint == word, message, your_word=word, printed_as=param.name_hint)
-    back = version().read(param.name_hint)
-    require(back == name, "This name does not come back.", your_word=word, comes_back=back)
+    require(re.fullmatch("[A-Za-z][A-Za-z0-9_]*", word), message, name=name, your_word=word)
+    [param] = mt.parse(mt.var(word, shape=()).astext())["main"].params
+    require(param.name_hint == word, "The printer reserves this word.", name=name, your_word=word)
+    back = version().read(word)
+    require(back == name, "A name does not come back.", name=name, your_word=word, comes_back=back)
     message = "Your word is too short to hold this name. `read` may use nothing but the word."
     require(name != _NOISE or len(word) > 2 * len(name), message, your_word=word)
+    return str(word)
+
+
+def _judge_names(version: type[Any], name: str) -> None:
+    """Whatever the code is, a name may look like it. So try the word as a name, too."""
+    word = _word_for(version, name)
+    if name != _NOISE:
+        _word_for(version, word)
+        _word_for(version, f"{word}/")
 
 
 _NAMES = ["x", "conv1", "conv/w", "conv_w", "conv:w", "a__b", "0", "v0", "v_", "_x", "", "é", "x\n"]
+_NAMES += ["Conv1", "Conv/W", "conv_2f_w", "v_30", "a//b", " x ", "层1", "x²", "x٣", "e\u0301"]
+_NAMES += ["😀", "a\U0010ffff0", "\0", "block1/" * 12, _NOISE]
+_NAMES += [f"a{chr(code)}1" for code in range(128) if not chr(code).isalnum()]
 check_transfer = Check(
     "float_text.transfer",
     "NameText",
     _judge_names,
-    [*_NAMES, "conv_2f_w", "v_30", "层1", _NOISE],
-    st.text("avx_012f/:. é", max_size=8),
+    _NAMES,
+    st.text("avxZ_012f/:. é😀", max_size=8),
+    examples=30,
     kind=type[object],
     show=repr,
 )

@@ -1,11 +1,14 @@
 """Lesson 16, a primer: A-normal form, lambda lifting, and bytecode for a register machine."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import minitvm as mt
 from minitvm import debug, transform, views, vm
+from minitvm.debug.report import show
 from minitvm.lessons import visit_the_arguments
-from minitvm.lessons.checker import Check, compare, require
+from minitvm.lessons.checker import Check, Wrong, require
 from minitvm.vm.bytecode import Instruction, InvokePacked, Ret
 
 __all__ = ["check_anf", "check_compile", "check_lift", "doubled_calls", "follow", "predict"]
@@ -74,16 +77,20 @@ def _calls(mod: mt.IRModule) -> list[mt.Call]:
     return [n for f in mod.values() for n in mt.post_order(f) if isinstance(n, mt.Call)]
 
 
-def _same_meaning(original: mt.IRModule, answer: mt.IRModule) -> None:
+def _same_meaning(original: mt.IRModule, run: Callable[..., Any], **evidence: Any) -> None:
     for seed in range(3):
         args = debug.random_inputs(original, seed)
-        compare(mt.evaluate(original, *args), mt.evaluate(answer, *args), "The value has changed.")
+        expected, actual = mt.evaluate(original, *args), run(*args)
+        evidence |= {"arguments": args, "expected": expected, "actual": actual}
+        require(debug.same_value(expected, actual), "The value has changed.", **evidence)
 
 
 def _judge_anf(answer: mt.IRModule, _: None) -> None:
     x = mt.var("x", shape=(2,))
     shared = mt.tanh(x)
-    _same_meaning(mt.IRModule.from_expr(mt.exp(shared) * (shared - x)), answer)
+    _same_meaning(
+        mt.IRModule.from_expr(mt.exp(shared) * (shared - x)), partial(mt.evaluate, answer)
+    )
     body = answer["main"].body
     while isinstance(body, mt.Let):
         parts = body.value.args if isinstance(body.value, mt.Call) else [body.value]
@@ -92,12 +99,14 @@ def _judge_anf(answer: mt.IRModule, _: None) -> None:
         body = body.body
     message = "The result must be a variable that a `let` binds, and not a call or its label."
     require(isinstance(body, mt.Var), message)
-    require(len(_calls(answer)) <= 4, "The original makes four calls. Yours makes more.")
+    count = len(_calls(answer))
+    require(count <= 4, f"The original makes four calls. Yours makes {count}.")
 
 
 def _judge_lift(answer: mt.IRModule, _: None) -> None:
     x, k, b = (mt.var(name, shape=(2,)) for name in "xkb")
-    _same_meaning(mt.IRModule.from_expr(mt.Function([x, k, b], (x * k + b) * k + b)), answer)
+    original = mt.IRModule.from_expr(mt.Function([x, k, b], (x * k + b) * k + b))
+    _same_meaning(original, partial(mt.evaluate, answer))
     inner = [
         n for f in answer.values() for n in mt.post_order(f.body) if isinstance(n, mt.Function)
     ]
@@ -105,7 +114,8 @@ def _judge_lift(answer: mt.IRModule, _: None) -> None:
     # Two operators can do the work of four only in a function that runs twice.
     operators = [call for call in _calls(answer) if isinstance(call.op, mt.Op)]
     message = "Keep the function, as a global, and call it twice. Write its two operators once."
-    require(len(operators) <= 2, message)
+    together = any(set(operators) <= set(mt.post_order(f)) for f in answer.values())
+    require(len(operators) <= 2 and together, message)
 
 
 def _check_fields(instruction: Instruction) -> None:
@@ -117,6 +127,8 @@ def _check_fields(instruction: Instruction) -> None:
         elif field == "value":
             require(not isinstance(value, mt.Expr), f"{name} is an array: the node's `.data`.")
         else:
+            listed = field != "args" or isinstance(value, tuple | list)
+            require(listed, f"{name} is a tuple of registers.", yours=value)
             parts = value if isinstance(value, tuple | list) else [value]
             nodes = any(isinstance(part, mt.Expr) for part in parts)
             require(not nodes, f"{name} takes registers, which are `int`s.", yours=value)
@@ -131,10 +143,11 @@ def _judge_compile(candidate: Any, mod: mt.IRModule) -> None:
         _check_fields(instruction)
     function = vm.VMFunction("main", main.params, code, main)
     require(code and isinstance(code[-1], Ret), "End with `Ret`.", your_bytecode=function)
-    args = debug.random_inputs(mod)
-    expected, actual = mt.evaluate(mod, *args), vm.Executable({"main": function}, mod).run(*args)
-    evidence = {"your_bytecode": function, "expected": expected, "actual": actual}
-    require(debug.same_value(expected, actual), "The result is wrong.", **evidence)
+    try:
+        _same_meaning(mod, vm.Executable({"main": function}, mod).run, your_bytecode=function)
+    except mt.Error as error:
+        panels = {"Your bytecode": show(function), "Error": str(error).partition("\n")[0]}
+        raise Wrong("The VM cannot run your bytecode.", panels) from error
     once = sum(isinstance(each, InvokePacked) for each in code) <= len(_calls(mod))
     require(once, "Some call is computed more than once.", your_bytecode=function)
 
@@ -147,7 +160,26 @@ _STRAIGHT = [
     "let %a = exp(%x); let %b = tanh(%a); %a",
     "let %a = exp(%x); let %b = %a; let %a = tanh(%y); let %c = add(%a, %b); %c",
     "%y",
+    "let %a = exp(%x); let %b = %a; let %c = %b; let %d = tanh(%a); let %e = add(%c, %d); %e",
+    "let %a = less(%x, %y); let %b = where(%a, %y, %x); let %c = subtract(%b, %y); %c",
+    "let %a = clip(%x, a_min=6f, a_max=7f); let %b = clip(%x, a_min=8f, a_max=9f); %b",
+    'let %a = ones(shape=[2], dtype="float32"); let %b = add(%a, %x); %b',
+    "let %a = 2f; let %b = 2; let %c = 3; let %d = multiply(%b, %c); %d",
 ]
+
+
+def _namesakes() -> mt.IRModule:
+    """Make a program with three parameters, and two variables that share a name."""
+    x, y, z, first, second, result = (mt.var(name, shape=(2,)) for name in "xyzaar")
+    last = mt.Let(result, first - second, result)
+    body = mt.Let(first, mt.const([1.0, 2.0]), mt.Let(second, z * x, last))
+    return mt.IRModule.from_expr(mt.Function([x, y, z], body))
+
+
+_PROGRAMS = [mt.parse(f"def @main(%x: float32, %y: float32) {{ {body} }}") for body in _STRAIGHT]
+_PROGRAMS.append(mt.parse("def @main() { let %a = 2f; let %b = exp(%a); %b }"))
+_CASES = {f"program {number}": mod for number, mod in enumerate(_PROGRAMS, 1)}
+_CASES["two of its variables have the `name_hint` a"] = _namesakes()
 
 check_anf = Check("from_graph_to_bytecode.anf", "flat", _judge_anf, kind=mt.IRModule)
 check_lift = Check("from_graph_to_bytecode.lift", "lifted", _judge_lift, kind=mt.IRModule)
@@ -155,7 +187,7 @@ check_compile = Check(
     "from_graph_to_bytecode.compile",
     "compile_lets",
     _judge_compile,
-    [mt.parse(f"def @main(%x: float32, %y: float32) {{ {body} }}") for body in _STRAIGHT],
+    _CASES,
     debug.programs(["inputs"]).map(transform.ToANormalForm()),
     examples=15,
 )

@@ -13,8 +13,10 @@ import minitvm as mt
 from minitvm import debug, views, vm
 from minitvm.debug.report import show
 from minitvm.ir.scopes import Block
-from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
+from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
+from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.text.values import format_value
+from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, LoadConst, Move, Ret
 
 __all__ = ["after", "before", "check", "check_pin", "check_transfer", "investigate", "predict"]
@@ -103,10 +105,10 @@ def investigate(programs: dict[str, mt.IRModule], *args: Any) -> views.View:
     )
 
 
-def _judge(compiler: type[vm.Compiler], case: tuple[Any, ...]) -> None:
+def _judge(compiler: type[vm.Compiler], case: tuple[Any, ...], passes: Any = None) -> None:
     require(case and isinstance(case[0], mt.IRModule), "A case is a module, then its inputs.")
     program, *args = case
-    expected, executable = mt.evaluate(program, *args), compiler().compile(program)
+    expected, executable = mt.evaluate(program, *args), compiler().compile(program, passes)
     for function in executable.functions.values():
         targets = [each.target for each in function.code if isinstance(each, Goto | GotoUnless)]
         lands = all(target in range(len(function.code)) for target in targets)
@@ -115,9 +117,15 @@ def _judge(compiler: type[vm.Compiler], case: tuple[Any, ...]) -> None:
         actual = executable.run(*args)
     except mt.EvaluationError as error:
         panels = {"Bytecode": show(executable), "Error": str(error).partition("\n")[0]}
-        raise Wrong("The VM fails, where the interpreter does not.", panels) from error
+        advice = "Follow the jumps. The chosen branch must run, and the other must not."
+        raise Wrong("The VM fails, where the interpreter does not.", panels, advice) from error
     evidence = {"bytecode": executable, "interpreter": expected, "machine": actual}
     require(debug.same_value(expected, actual), "The VM and the interpreter disagree.", **evidence)
+
+
+def _judge_fix(compiler: type[vm.Compiler], case: tuple[Any, ...]) -> None:
+    _judge(compiler, case)
+    _judge(compiler, case, passes=[])  # The passes tidy some awkward branches away.
 
 
 def _show(case: tuple[Any, ...]) -> str:
@@ -134,8 +142,19 @@ _PROGRAMS = [
         "let %r = if (%c) { let %n = negative(%b); %a } else { %b }; add(%r, %a)",
         "let %r = if (less(%a, %b)) { if (%c) { %a } else { 5 } } else { %b }; (%r, %a, %b)",
         'if (%c) { %a } else { divide(%a, cast(equal(%c, False), dtype="int32")) }',
+        'if (%c) { divide(%a, cast(%c, dtype="int32")) } else { %b }',
+        "let %r = if (%c) { %a } else { let %n = negative(%a); %b }; add(%r, %b)",
+        "let %r = if (%c) { 5 } else { if (less(%a, %b)) { %a } else { %b } }; (%r, %a, %b)",
+        "let %r = if (%c) { less(%a, %b) } else { %c }; (if (%r) { %a } else { %a }, %r, %c)",
+        "let %t = (%a, %b); let %r = if (%c) { %t } else { (%b, %a) }; (%r, %t)",
     ]
 ]
+_CALLS = """
+def @total(%n: int32) -> int32 { if (less(0, %n)) { add(%n, @total(subtract(%n, 1))) } else { %n } }
+def @minus(%n: int32) -> int32 { negative(%n) }
+def @main(%c: bool, %a: int32, %b: int32) { let %f = if (%c) { @total } else { @minus }; %f(%a) }
+"""
+_PROGRAMS.append(mt.parse(_CALLS))
 
 check_pin = Pin(
     "if_register.pin", "cases", _judge, after, _FAULTY, kind=list[tuple[Any, ...]], show=_show
@@ -143,8 +162,8 @@ check_pin = Pin(
 check = Check(
     "if_register.fix",
     "IfCompiler",
-    _judge,
-    [(program, cond, 1, 10) for program in _PROGRAMS for cond in (False, True)],
+    _judge_fix,
+    [(mod, cond, *ab) for ab in [(1, 10), (3, 2)] for mod in _PROGRAMS for cond in (False, True)],
     debug.programs(["inputs", "let", "if"]).map(lambda mod: (mod, *debug.random_inputs(mod))),
     examples=20,
     kind=type[vm.Compiler],
@@ -152,17 +171,33 @@ check = Check(
 )
 
 
-def _judge_verifier(candidate: Any, function: vm.VMFunction) -> None:
+def _overwrites(function: vm.VMFunction) -> list[int]:
     """Watch the real machine. Each jump tests a parameter of its own, so every path can be run."""
-    executable = vm.Executable({"main": function}, mt.IRModule({"main": function.source}))
+    # What is written makes no difference, so a load can stand for any instruction that writes.
+    code: list[Instruction] = [
+        LoadConst(x.dst, np.array(0)) if hasattr(x, "dst") else x for x in function.code
+    ]
+    mod = mt.IRModule({"main": function.source})
+    executable = vm.Executable({"main": replace(function, code=code)}, mod)
     seen = set()
     for flags in product([False, True], repeat=4):
         args = [flag for flag, _ in zip(cycle(flags), function.params)]
         for _, pc, registers, _ in executable.trace(*args):
-            if getattr(function.code[pc], "dst", None) in registers:
+            if getattr(code[pc], "dst", None) in registers:
                 seen.add(pc)
-    found = candidate(function)
-    compare(sorted(seen), sorted(found) if isinstance(found, list | set) else found)
+    return sorted(seen)
+
+
+# This allows n⁴ steps for n instructions. A walk along every path takes far more.
+_STEPS_FOR_MANY_PATHS = 20_000_000
+
+
+def _judge_verifier(candidate: Any, function: vm.VMFunction) -> None:
+    expected = _overwrites(function)
+    steps = _STEPS_FOR_MANY_PATHS if len(function.code) > 50 else CHECK_STEPS
+    found = Budget(steps).run(candidate, function)
+    found = sorted(found) if isinstance(found, list | tuple | set) else found
+    compare(expected, found, "These are not the instructions that overwrite a register.")
 
 
 def _bytecode(code: list[Instruction], flags: int = 4) -> vm.VMFunction:
@@ -182,7 +217,25 @@ def _random_code(numbers: list[tuple[int, int]]) -> vm.VMFunction:
     return _bytecode(code)
 
 
+def _many_paths() -> vm.VMFunction:
+    """Make 30 branches. The two faults need opposite ways to be taken at the first two."""
+    code: list[Instruction] = [GotoUnless(0, 2), Goto(3), Move(30, 0)]
+    for cond in range(1, 30):
+        code += [GotoUnless(cond, len(code) + 2), Move(30 + cond, 0)]
+    return _bytecode([*code, Move(30, 0), Move(31, 0)], 30)
+
+
 _SET = LoadConst(40, np.array(7))
+_FLAG = mt.var("flag", shape=(), dtype="bool")
+_OTHER_KINDS: list[Instruction] = [
+    bytecode.Check(0, _FLAG),
+    bytecode.AllocTuple(1, (0, 0)),
+    bytecode.GetField(2, 1, 0),
+    bytecode.InvokePacked(3, mt.equal(_FLAG, _FLAG), (0, 2)),
+    bytecode.Invoke(4, "f", (3,)),
+    bytecode.AllocClosure(5, "f"),
+    bytecode.InvokeClosure(6, 5, (4,)),
+]
 check_transfer = Check(
     "if_register.transfer",
     "overwrites",
@@ -195,7 +248,15 @@ check_transfer = Check(
         _bytecode([GotoUnless(0, 3), _SET, Goto(4), replace(_SET, dst=41), _SET], 1),
         _bytecode([_SET, Goto(3), _SET], 1),
         _bytecode([GotoUnless(0, 3), _SET, Ret(40), _SET], 1),
-        _bytecode([x for i in range(30) for x in (GotoUnless(i, 2 * i + 2), Move(30 + i, 0))], 30),
+        _bytecode([Move(0, 1), Move(1, 1), Move(2, 0)], 2),
+        _bytecode([_SET, _SET, _SET], 1),
+        _bytecode([Goto(3), _SET, Goto(3), _SET], 1),
+        _bytecode([Ret(0), _SET, _SET], 1),
+        _bytecode([_SET, GotoUnless(0, 3), Ret(0), _SET], 1),
+        _bytecode([GotoUnless(0, 3), GotoUnless(1, 3), _SET, GotoUnless(2, 4), _SET], 3),
+        _bytecode([GotoUnless(0, 5), GotoUnless(1, 4), _SET, Goto(5), Move(2, 0), _SET], 2),
+        _bytecode(_OTHER_KINDS * 2, 1),
+        _many_paths(),
     ],
     st.lists(st.tuples(st.integers(0, 5), st.integers(0, 3)), max_size=12).map(_random_code),
     examples=40,

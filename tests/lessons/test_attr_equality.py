@@ -144,3 +144,57 @@ def test_the_printed_diff_is_the_change(notebooks):
     for sign, lines in (("-", old - new), (r"\+", new - old)):
         [printed] = re.findall(rf"^{sign}(.*)", cell, re.MULTILINE)
         assert printed in lines
+
+
+def depth_of_two(a, b, depth=0):
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and (depth == 2 or all(depth_of_two(*p, depth + 1) for p in pairs))
+    return a == b
+
+
+@pytest.mark.parametrize(
+    "equal",
+    [
+        depth_of_two,
+        lambda a, b: a == b or not (a or b),
+        lambda a, b: repr(a).lower() == repr(b).lower(),
+        lambda a, b: a is b if isinstance(a, int) else a == b,
+        lambda a, b: a is b if isinstance(a, str) else a == b,
+        lambda a, b: abs(a - b) < 1e-9 if type(a) is type(b) is float else a == b,
+        lambda a, b: (len(a), a[:2]) == (len(b), b[:2]) if type(a) is type(b) is tuple else a == b,
+    ],
+)
+def test_an_equality_that_is_nearly_right_fails_on_a_fixed_case(equal):
+    assert "Input:" in str(lesson.check(equal))
+
+
+BY_NAME = "sorted(call.args, key=str) if call.op.name in ('add', 'multiply') else call.args"
+CONSTANTS_LAST = "sorted(call.args, key=lambda a: 0 if isinstance(a, mt.Constant) else -id(a))"
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ("in call.args]", f"in ({BY_NAME})]", "args.sort()", "pass"),
+        ("in call.args]", f"in {CONSTANTS_LAST}]", "args.sort()", "pass"),
+        ("in call.args]", "in call.args[:2]] + [hash(call.args[2:])]"),
+        ("tuple(args)", "args[0], args[-1]"),
+        ("node.data.tobytes()", "tuple(node.data.ravel().tolist())"),
+        ("node.data.tobytes()", "tuple(node.data.flat)"),
+    ],
+)
+def test_a_hash_that_suits_only_the_common_calls_fails(variant, edits):
+    assert not lesson.check_transfer(variant(TRANSFER, *edits)).passed
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("node.data.dtype.name, node.data.shape, node.data.tobytes()", "str(node.data),"),
+        ("return hash(node)", "return hash(str(node))"),
+        ("tuple(args)", "sum(args)"),
+    ],
+)
+def test_a_coarser_hash_passes(variant, edit):
+    assert lesson.check_transfer(variant(TRANSFER, *edit)).passed

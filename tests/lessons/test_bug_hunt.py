@@ -191,3 +191,33 @@ def test_a_fix_that_forgets_the_order_of_an_attribute_fails():
 def test_each_remark_for_the_teacher_names_the_number():
     for check in lesson.check_stage, lesson.check_program, lesson.check_fix:
         assert "number 5" in check.remark(evidence(5)).lower()
+
+
+@pytest.mark.parametrize(("number", "method"), [(5, "def scalar"), (6, "def same_attrs")])
+def test_deleting_the_faulty_method_is_no_fix(number, method):
+    report = check_fixed_cases(evidence(number).mended_by(edited(number, method, "def unused")))
+    assert "leaves all the work" in report.headline
+
+
+@pytest.mark.parametrize(
+    ("number", "old", "new"),
+    [
+        (1, "axis < 0", "axis <= 0"),
+        (1, "+= data.ndim", "+= min(max(data.ndim, 2), 3)"),
+        (3, "isinstance(n, mt.Call) and ", ""),
+        (5, "int(digits)", "int(float(digits))"),
+        (6, "isinstance(a, tuple) and ", ""),
+        (6, "all(map(self.equal, a, b))", "hash(a) == hash(b)"),
+        (7, "shape[axis] for", "2 if shape[axis] is None else shape[axis] or 1 for"),
+        (7, "<= {1}", "<= {2}"),
+        (7, " and not old.attrs.exclude", ""),
+        (8, "np.exp(data - shift)", "np.exp(data - shift).astype('float32')"),
+        (9, "isinstance(kind, mt.TensorType) and ", ""),
+    ],
+)
+def test_a_fix_that_brings_a_fault_of_its_own_fails(number, old, new):
+    stage, right, wrong, _ = FAULTS[number]
+    source, names = Hunt(number).source(stage).replace(wrong, right), {}
+    assert source.count(old) == 1
+    exec(source.replace(old, new), names)
+    assert not check_fixed_cases(evidence(number).mended_by(names[stage])).passed

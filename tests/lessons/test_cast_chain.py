@@ -195,3 +195,39 @@ def test_the_printed_diff_is_the_change(notebooks):
     for sign, rule in (("-", lesson.before), (r"\+", lesson.upstream)):
         last_line = inspect.getsource(rule).splitlines()[-1]
         assert re.findall(rf"^{sign}(.*)", cell, re.MULTILINE) == [last_line]
+
+
+MERGED = "mt.clip(inner.args[0], low, high)"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("low, high)", "int(low), int(high))"),
+        ("low, high)", "round(low, 2), round(high, 2))"),
+        ("low, high)", "np.float32(low), np.float32(high))"),
+        ("low, high)", "max(low, -1e6), min(high, 1e6))"),
+        ("low, high)", "low, min(high, np.finfo('float32').max))"),
+        ("low > high:", "int(low) > int(high):"),
+        ("low > high:", "low > high + 0.001:"),
+        ("low > high:", "low + 1 > high:"),
+        ("low > high:", "low > high or high == np.inf:"),
+        (MERGED, f"{MERGED} if high - low < 30 else inner.args[0]"),
+        ("call = super().visit_call(call)", "call = super().visit_call(call); call.args[0]"),
+    ],
+)
+def test_a_merge_that_suits_only_small_whole_bounds_fails_on_a_fixed_case(variant, edit):
+    assert "Input:" in str(lesson.check_transfer(variant(TRANSFER, *edit)))
+
+
+def test_a_changed_result_is_shown_with_one_value_and_the_merged_clip(variant):
+    report = str(lesson.check_transfer(variant(TRANSFER, "low, high)", "int(low), int(high))")))
+    assert "a_min=0f, a_max=0f" in report
+    assert re.search(r"On:\s+\[1\.?0?\].*Expected:\s+\[0\.75\]", report, re.DOTALL), report
+
+
+@pytest.mark.parametrize(
+    "edit", [("low > high:", "low >= high:"), (MERGED, f"mt.ExprMutator().visit({MERGED})")]
+)
+def test_other_right_merges_pass(variant, edit):
+    assert lesson.check_transfer(variant(TRANSFER, *edit)).passed

@@ -1,5 +1,8 @@
+import base64
+import hashlib
 import inspect
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -165,3 +168,113 @@ def test_the_printed_diff_is_the_change(notebooks):
     added = "\n".join(re.findall(r"^\+(.*)", cell, re.MULTILINE))
     assert added in inspect.getsource(lesson.upstream)
     assert added not in inspect.getsource(lesson.before)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("!r", ":.{ {2: 4, 4: 9, 8: 17}[value.itemsize] }g"),
+        ("!r", ":.{ {2: 5, 4: 8, 8: 17}[value.itemsize] }g"),
+        ("float(value)!r", "repr(float(value)).rstrip('0')"),
+        ("float(value)!r", "repr(float(value)).replace('.0', '')"),
+        ('?", word)', '?", word, re.IGNORECASE)'),
+        ("(inf|nan)", "(inf|nan)+"),
+        ("f(16|32|64)?", "f+(16|32|64)?"),
+        ("(16|32|64)?", "(16|32|64)*"),
+        ('word in ("True"', 'word.title() in ("True"'),
+    ],
+)
+def test_a_fix_that_is_nearly_right_fails_on_a_fixed_case(variant, edit):
+    assert "Input:" in str(lesson.check(variant(FIX, *edit)))
+
+
+def test_a_subclass_of_the_complete_fix_must_do_something():
+    class Empty(lesson.after):
+        pass
+
+    assert "leaves all the work" in lesson.check(Empty).headline
+
+
+def coded(encode, decode, prefix="v_"):
+    """Make an answer that writes a prefix, and then any name that is not plain in some code."""
+
+    class NameText:
+        def write(self, name):
+            return name if re.fullmatch("[A-Za-z][A-Za-z0-9]*", name) else prefix + encode(name)
+
+        def read(self, word):
+            return decode(word[len(prefix) :]) if word.startswith(prefix) else word
+
+    return NameText
+
+
+def hex_digits(width):
+    return (
+        lambda name: "".join(f"{ord(each):0{width}x}" for each in name),
+        lambda code: "".join(chr(int(each, 16)) for each in re.findall("." * width, code)),
+    )
+
+
+def test_four_hex_digits_fail_on_an_emoji():
+    assert "Input:\n    '😀'" in str(lesson.check_transfer(coded(*hex_digits(4))))
+
+
+ENCODE, DECODE = hex_digits(6)
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        coded(*hex_digits(5)),
+        coded(ENCODE, DECODE, prefix="Encoded"),
+        coded(lambda name: ENCODE(name[:80]), DECODE),
+        coded(lambda name: ENCODE(name.lower()), DECODE),
+        coded(lambda name: ENCODE(name.strip(" ")), DECODE),
+        coded(lambda name: ENCODE(unicodedata.normalize("NFC", name)), DECODE),
+        coded(ENCODE, lambda code: DECODE(code).rstrip("\0")),
+    ],
+)
+def test_a_code_that_loses_rare_names_fails_on_a_fixed_case(version):
+    assert "Input:" in str(lesson.check_transfer(version))
+
+
+def test_a_table_with_long_keys_fails():
+    names = {}
+
+    def encode(name):
+        key = hashlib.sha512(name.encode()).hexdigest()
+        names[key] = name
+        return key
+
+    assert "nothing but the word" in str(lesson.check_transfer(coded(encode, names.get)))
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        coded(ENCODE, DECODE, prefix="Z__"),
+        coded(
+            lambda name: base64.b32encode(name.encode()).decode().replace("=", "_"),
+            lambda code: base64.b32decode(code.replace("_", "=")).decode(),
+        ),
+    ],
+)
+def test_any_code_that_loses_nothing_passes(version):
+    assert lesson.check_transfer(version).passed
+
+
+def test_a_string_that_doubles_for_ever_is_stopped_early():
+    lengths = []
+
+    class Doubling:
+        def write(self, name):
+            while len(name) < 2**31:  # The bound spares the machine if the check does not.
+                name += name
+                lengths.append(len(name))
+
+    assert "MiB of memory" in lesson.check_transfer(Doubling).headline
+    assert lengths[-1] <= 2**29
+
+
+def test_the_notebook_tells_of_the_stop_button(notebooks):
+    assert any("Kernel > Interrupt" in cell["source"] for cell in notebooks["float_text"].cells)

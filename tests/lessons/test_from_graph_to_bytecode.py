@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import minitvm as mt
@@ -113,3 +115,59 @@ def test_a_lifted_function_must_do_the_work_but_may_have_another_name():
 )
 def test_a_node_in_the_wrong_field_is_named(variant, edits, complaint):
     assert complaint in lesson.check_compile(variant(COMPILE, *edits)).headline
+
+
+def test_a_global_for_each_operator_is_no_lifting():
+    kind = "Tensor[(2), float32]"
+    split = mt.parse(f"""
+        def @times(%p: {kind}, %q: {kind}) {{ multiply(%p, %q) }}
+        def @plus(%p: {kind}, %q: {kind}) {{ add(%p, %q) }}
+        def @main(%x: {kind}, %k: {kind}, %b: {kind}) {{
+          @plus(@times(@plus(@times(%x, %k), %b), %k), %b)
+        }}""")
+    assert "Keep the function" in lesson.check_lift(split).headline
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ("len(registers)\n", "2 + len(code)\n"),
+        ("in value.args)", "in value.args[:2])"),
+        ("value.data", "value.data.astype('float32')"),
+        ("value.data", "value.data.flat[0]"),
+        ("dst, value, args", "dst, mt.Call(value.op, value.args), args"),
+        ("args = tuple(", "value.args[0]; args = tuple("),
+        ("args = tuple(", "args = ("),
+    ],
+)
+def test_a_compiler_that_suits_only_the_simplest_lets_fails_on_a_fixed_case(variant, edits):
+    assert not replace(lesson.check_compile, strategy=None)(variant(COMPILE, *edits)).passed
+
+
+def test_a_compiler_that_knows_variables_by_name_is_told_of_the_namesakes(answer):
+    source = """
+        def compile_lets(function):
+            registers = {param.name_hint: i for i, param in enumerate(function.params)}
+            code, body = [], function.body
+            while isinstance(body, mt.Let):
+                value, dst = body.value, 100 + len(code)
+                if isinstance(value, mt.Var):
+                    code.append(mt.vm.bytecode.Move(dst, registers[value.name_hint]))
+                elif isinstance(value, mt.Constant):
+                    code.append(LoadConst(dst, value.data))
+                else:
+                    args = [registers[arg.name_hint] for arg in value.args]
+                    code.append(InvokePacked(dst, value, args))
+                registers[body.var.name_hint] = dst
+                body = body.body
+            return [*code, Ret(registers[body.name_hint])]
+    """
+    assert "`name_hint` a" in str(lesson.check_compile(answer(COMPILE, source)))
+    assert lesson.check_compile(answer(COMPILE, source.replace(".name_hint", ""))).passed
+
+
+def test_reports_show_the_arguments_and_the_bytecode(variant):
+    assert "Arguments:" in str(lesson.check_anf(variant(ANF, "(%s, %x)", "(%x, %s)")))
+    report = str(lesson.check_compile(variant(COMPILE, "dst = registers[value]", "pass")))
+    assert "Your bytecode:" in report
+    assert "holds nothing" in report

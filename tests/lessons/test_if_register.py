@@ -82,7 +82,7 @@ def test_wrong_verifiers_fail(variant, edits):
     assert not replace(lesson.check_transfer, strategy=None)(variant(TRANSFER, *edits)).passed
 
 
-def test_walking_every_path_fails_but_walking_every_register_passes(answer):
+def test_walking_every_path_fails_but_walking_every_register_passes(answer, monkeypatch):
     source = """
         def overwrites(function):
             found, seen = set(), set()
@@ -102,6 +102,7 @@ def test_walking_every_path_fails_but_walking_every_register_passes(answer):
             return found
     """
     assert lesson.check_transfer(answer(TRANSFER, source)).passed
+    monkeypatch.setattr(lesson, "_STEPS_FOR_MANY_PATHS", 200_000)  # To spare the wait.
     forgetful = answer(TRANSFER, source.replace("seen.add(state)", "pass"))
     assert "did not finish" in lesson.check_transfer(forgetful).headline
 
@@ -147,3 +148,116 @@ def test_the_quiz_replies_are_true():
 def test_bytecode_that_cannot_run_is_shown(variant, edits, words):
     report = repr(lesson.check(variant(FIX, *edits)))
     assert all(each in report for each in words), report
+
+
+TO_FALSE = "to_false = self.emit(GotoUnless(cond, -1))"
+TRUE, FALSE = (f"self.compile_block({side}_block)" for side in ("true", "false"))
+
+
+@pytest.mark.parametrize("branch", [TRUE, FALSE])
+def test_a_branch_that_always_runs_fails_and_the_report_says_why(variant, branch):
+    early = variant(FIX, branch, "early", TO_FALSE, f"early = {branch}; {TO_FALSE}")
+    report = str(lesson.check(early))
+    assert "divide" in report
+    assert "the other must not" in report
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        # It takes a branch that computes something for one that owns its result.
+        """value = self.compile_block(true_block)
+        result = value if len(self.code) > to_false + 1 else result
+        self.emit(Move(result, value))""",
+        # It keeps its register where an inner `if` changes it.
+        """self.result = result
+        value = self.compile_block(true_block)
+        self.emit(Move(self.result, value))""",
+    ],
+)
+def test_a_fix_that_suits_only_plain_branches_fails_on_a_fixed_case(variant, body):
+    wrong = variant(FIX, f"self.emit(Move(result, {TRUE}))", body)
+    assert not replace(lesson.check, strategy=None)(wrong).passed
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["pass", "def compile_iff(self): pass", "def compile_if(s, *a): return super().compile_if(*a)"],
+)
+def test_deleting_the_faulty_method_is_no_fix(answer, body):
+    empty = answer(FIX, f"class IfCompiler(mt.vm.Compiler):\n    {body}")
+    assert "leaves all the work" in lesson.check(empty).headline
+
+
+def test_a_fix_that_puts_the_false_branch_first_passes(answer):
+    source = """
+        class IfCompiler(mt.vm.Compiler):
+            def compile_if(self, cond, true_block, false_block):
+                result = self.new_register()
+                self.emit(GotoUnless(cond, len(self.code) + 2))
+                for block in (false_block, true_block):
+                    jump = self.emit(None)
+                    self.emit(Move(result, self.compile_block(block)))
+                    self.code[jump] = Goto(len(self.code) + (block is false_block))
+                return result
+    """
+    assert lesson.check(answer(FIX, source)).passed
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ('hasattr(instruction, "dst")', 'getattr(instruction, "dst", None)'),
+        ('hasattr(instruction, "dst")', 'type(instruction).__name__ in ("Move", "LoadConst")'),
+        ('hasattr(instruction, "dst")', "not isinstance(instruction, Goto | GotoUnless)"),
+        ("filled | {instruction.dst}", "filled ^ {instruction.dst}"),
+        ("return faults", "return faults[:1]"),
+        ("return faults", "return faults if len(function.code) < 50 else []"),
+    ],
+)
+def test_a_verifier_that_suits_only_simple_code_fails_on_a_fixed_case(variant, edits):
+    assert not replace(lesson.check_transfer, strategy=None)(variant(TRANSFER, *edits)).passed
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_walking_only_some_of_the_paths_fails(answer, end):
+    source = f"""
+        def overwrites(function):
+            found, pending = set(), [(0, set(range(len(function.params))))]
+            for _ in range(5000):
+                if pending:
+                    pc, filled = pending.pop()
+                    step = function.code[pc]
+                    if hasattr(step, "dst"):
+                        found |= {{pc}} if step.dst in filled else set()
+                        filled = filled | {{step.dst}}
+                    targets = [] if isinstance(step, Goto | Ret) else [pc + 1]
+                    targets += [step.target] if hasattr(step, "target") else []
+                    pending += [(target, filled) for target in targets[:: {end} or 1]]
+            return found
+    """
+    assert "Expected:\n    [61, 62]" in str(lesson.check_transfer(answer(TRANSFER, source)))
+
+
+def test_a_verifier_that_searches_afresh_for_each_pair_of_instructions_passes(answer):
+    source = """
+        def leads_to(code, a, b):
+            falls = b == a + 1 and not isinstance(code[a], Goto | Ret)
+            return falls or getattr(code[a], "target", None) == b
+
+        def reaches(code, start, end):
+            reached = [start]
+            for b in range(start + 1, end + 1):
+                if any([leads_to(code, a, b) for a in reached]):
+                    reached.append(b)
+            return end in reached
+
+        def overwrites(function):
+            code = function.code
+            writes = [pc for pc, step in enumerate(code) if hasattr(step, "dst")]
+            live = [pc for pc in writes if reaches(code, 0, pc)]
+            order = [(a, b) for b in live for a in range(b) if reaches(code, a, b) and a in live]
+            twice = {b for a, b in order if code[a].dst == code[b].dst}
+            return tuple(twice | {pc for pc in live if code[pc].dst < len(function.params)})
+    """
+    assert lesson.check_transfer(answer(TRANSFER, source)).passed

@@ -9,6 +9,7 @@ from minitvm.lessons.bug_hunt import stages
 from minitvm.lessons.bug_hunt.faults import EASY_WORK, FAULTS, NEIGHBOURS
 from minitvm.lessons.bug_hunt.hunt import NETWORK_TEXT, STAGES, Answer, Hunt, to_module, trials
 from minitvm.lessons.checker import Check, Report, Wrong, require
+from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
 
 __all__ = ["NETWORK_TEXT", "Hunt", "check_fix", "check_program", "check_stage"]
 
@@ -74,6 +75,8 @@ def _judge_fix(answer: Answer, case: mt.IRModule | None) -> None:
         works = all(yours[what] <= enough[what] for what in yours)
         message = "The stage has stopped doing its job."
         require(works, message, program=EASY_WORK, a_right_stage_needs=enough, yours_needs=yours)
+        if ours := stands_in_for(answer.fix):
+            raise Wrong(*nothing_written(answer.fix.__name__, answer.fix, ours))
 
 
 _SHARED: dict[str, Any] = {"kind": Answer, "steps": 1_000_000}

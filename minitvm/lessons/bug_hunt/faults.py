@@ -44,6 +44,8 @@ def _program(body: str, functions: str = "") -> mt.IRModule:
         "y": _CUBE,
         "v": "Tensor[(2), float32]",
         "u": "Tensor[(1, ?, ?), float32]",
+        "w": "Tensor[(1, 2, 3, 2), float64]",
+        "e": "Tensor[(0, 2), float32]",
     }
     params = ", ".join(f"%{name}: {kind}" for name, kind in inputs.items() if f"%{name}" in body)
     return mt.parse(f"{functions} def @main({params}) {{ {body} }}")
@@ -66,6 +68,26 @@ NEIGHBOURS = [
     _program("%0 = multiply(%x, 900f); (nn.softmax(%0, axis=0), nn.softmax(%0))"),
     _program("@f(%x, %y)", f"def @f(%a: {_CUBE}, %b: {_CUBE}) {{ let %c = %b; (%a, %c) }}"),
     _program("@f(True)", "def @f(%c: bool) { if (%c) { 1 } else { 2 } }"),
+    _program("(nn.bias_add(%x, %v, axis=0), nn.bias_add(%x, %v, axis=2))"),
+    _program("(nn.bias_add(%v, %v, axis=-1), nn.bias_add(%e, %v, axis=-1))"),
+    _program('nn.bias_add(%w, cast(%v, dtype="float64"), axis=-3)'),
+    _program("(nn.relu(%x), nn.relu(subtract(exp(%x), exp(%y))), nn.relu(tanh(%x)))"),
+    _program("let %a = exp(%x); let %b = tanh(%a); let %c = negative(%b); (%a, %b, %c)"),
+    _program("@f(@g)", "def @g() { 1 } def @f(%h: fn () -> int32) { let %r = %h(); %r }"),
+    _program("(@f(1), @f(2))", "def @f(%a: int32) { let %b = negative(%a); (%a, %b) }"),
+    _program("(9007199254740993i64, -7, 100f, 1e+20f, 6f16, 4f64, inff, True, False)"),
+    _program("(sum(%x, axis=[0, 1]), sum(%x, axis=[0, 2]), sum(%x, axis=[1, 2]))"),
+    _program("(sum(%x), sum(%x, axis=[-1]), sum(%x, axis=[-2]), sum(%x, axis=[-2], exclude=True))"),
+    _program("(split(%x, indices_or_sections=[1]), split(%x, indices_or_sections=1))"),
+    _program("(sum(%e, axis=[0], keepdims=True), sum(%x, axis=[0], keepdims=True))"),
+    _program("(sum(%w, axis=[0]), sum(%w, keepdims=True), mean(%w, axis=[0, 1], keepdims=True))"),
+    _program("(sum(%w, axis=[0], keepdims=True, exclude=True), sum(%w, axis=[2], keepdims=True))"),
+    _program("(nn.softmax(multiply(%w, 900f64), axis=1), nn.softmax(%w, axis=-2))"),
+    _program("@f(1, 2)", "def @f(%a: int32, %b: int32) { let %c = %a; %b }"),
+    _program("@f(1, 2)", "def @f(%a: int32, %b: int32) { if (False) { %a } else { %b } }"),
+    _program("@f(3)", "def @f(%a: int32) { let %g = fn () { %a }; %g() }"),
+    _program("@f((1, 2), (3,))", "def @f(%a: (int32, int32), %b: (int32,)) { %a.1 }"),
+    _program("@f(%u)", "def @f(%a: Tensor[(1, ?, ?), float32]) { (1,) }"),
 ]
 """Relatives of each fault, which a fix that mends only the network's case gets wrong."""
 
