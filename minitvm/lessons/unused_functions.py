@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import minitvm as mt
 from minitvm import views
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.checker.authorship import stands_in_for
 from minitvm.transform import RemoveUnusedFunctions
 from minitvm.views.quizzes import Quiz
 
@@ -134,6 +135,10 @@ _PLACES = {
     "a second branch": "(if (False) { fn (%p: float32) { %p } } else { @g })(%x)",
     "a tuple's field": "(1f, @g).1(%x)",
     "a function's result": "(fn () { @g })()(%x)",
+    "the callee in an operator's argument": "exp(@g(%x))",
+    "the callee in a condition": "(if (less(@g(%x), 0f)) { 1f } else { 2f })",
+    "an unused let's value": "(let %h = @g; %x)",
+    "an unused field": "(@g, %x).1",
 }
 
 
@@ -157,25 +162,35 @@ _GRAPHS: dict[str, dict[str, Iterable[str]]] = {
     "a loop through main": {"main": "a", "a": ["main"]},
     "a dead loop": {"main": "", "a": "b", "b": "a"},
     "a loop with a way in and a way out": {"main": "a", "a": "b", "b": "c", "c": "ad", "d": ""},
+    "a dead function that mentions a live one": {"main": "a", "a": "", "b": ["a", "main"]},
+    "a live name that holds dead ones": {"main": ["f2"], "f": "", "f2": ["f_f2"], "f_f2": ""},
+    "dead names that hold a live one": {"main": "f", "f": "", "f2": "f", "ff": "", "main2": ""},
+    "a name that starts its callee's": {"main": "f", "f": ["f2"], "f2": ""},
+    "a dead function named like a variable": {"main": "", "x": ""},
+    "a way between two loops": {"main": "a", "a": "ab", "b": "c", "c": "c"},
+    "two ways round one loop": {"main": "a", "a": "bc", "b": "d", "c": "d", "d": "a"},
+    "a chain written backwards": {"d": "", "c": "d", "b": "c", "a": "b", "main": "a"},
+    "a long loop": {"main": "a", **dict(zip("abcdefgh", "bcdefgha", strict=True))},
 }
 _CASES = {
     **{f"the global is {place}": _module({"main": "a", "a": ""}, place) for place in _PLACES},
     **{name: _module(graph) for name, graph in _GRAPHS.items()},
     **{f"a loop through {place}": _module({"main": "a", "a": "a"}, place) for place in _PLACES},
 }
+_CASES["a dead function named like an operator"] = _module(
+    {"main": "a", "a": "", "exp": "a"}, "the callee in an operator's argument"
+)
+_NAMES = ["f", "main", "g", "f2", "x"]
+_CALLEES = st.lists(st.sampled_from(_NAMES), max_size=2)
 _MODULES = st.builds(
-    _module,
-    st.fixed_dictionaries({name: st.text("abcd", max_size=2) for name in ["main", *"abcd"]}),
-    st.sampled_from(list(_PLACES)),
+    _module, st.fixed_dictionaries(dict.fromkeys(_NAMES, _CALLEES)), st.sampled_from(list(_PLACES))
 )
 
 
 def _judge(candidate: type[RemoveUnusedFunctions], mod: mt.IRModule) -> None:
     mt.infer_type(mod)  # A learner's own program may be faulty.
-    inherited = candidate.reachable is RemoveUnusedFunctions.reachable
-    require(
-        not inherited, "Keep your own `reachable`. Without it, the built-in pass does the work."
-    )
+    ours = RemoveUnusedFunctions in (candidate, stands_in_for(candidate))
+    require(not ours, "Keep your own `reachable`. Without it, the built-in pass does the work.")
     expected, actual = RemoveUnusedFunctions()(mod), candidate()(mod)
     evidence = {"should_keep": sorted(expected), "keeps": sorted(actual)}
     require(expected.keys() <= actual.keys(), "A live function is deleted.", **evidence)
@@ -183,10 +198,19 @@ def _judge(candidate: type[RemoveUnusedFunctions], mod: mt.IRModule) -> None:
     compare(expected, actual, "A function has changed.")
 
 
+def _judge_with_reuse(candidate: type[RemoveUnusedFunctions], mod: mt.IRModule) -> None:
+    _judge(candidate, mod)
+    a_pass, second = candidate(), _module(dict.fromkeys(mod, ""))
+    a_pass(mod)
+    used, new = sorted(a_pass(second)), sorted(candidate()(second))
+    message = "The pass remembers this module when it goes on to a second."
+    require(used == new, message, second_module=second, it_keeps=used, a_new_pass_keeps=new)
+
+
 check = Check(
     "unused_functions.fix",
     "RemoveUnused",
-    _judge,
+    _judge_with_reuse,
     _CASES,
     _MODULES,
     examples=30,

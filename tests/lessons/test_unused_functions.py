@@ -14,6 +14,30 @@ PATCH = """def visit(self, expr):
             if isinstance(child, mt.GlobalVar) and isinstance(expr, {}):
                 self.mark(child.name_hint)
         super().visit(expr)"""
+AS_GLOBAL = "v.name_hint in s.mod and s.mark(v.name_hint)"
+IF_USED = "(v.var in mt.post_order(v.body) and s.visit(v.value), s.visit(v.body))"
+BRANCHES = "(s.visit(v.true_branch), s.visit(v.false_branch))"
+
+SEARCHES_OF_THE_TEXT = [
+    (lambda name, text: f"@{name}" in text, False),
+    (lambda name, text: f"@{name}(" in text, False),
+    (lambda name, text: re.search(rf"\b{name}\b", text), False),
+    (lambda name, text: re.search(rf"(?<!%)\b{name}\b", text), False),
+    (lambda name, text: name in re.findall("@([a-z]+)", text), False),
+    (lambda name, text: name in re.findall(r"@(\w+)", text), True),
+]
+
+
+def led_to(mod, start, mentioned):
+    """Follow the arrows that a search of the printed text finds, slowly."""
+    texts, found = {name: str(mod[name]) for name in mod}, set()
+    for _ in mod:
+        found |= {name for name in mod for user in found | {start} if mentioned(name, texts[user])}
+    return found
+
+
+def arrows(mod, name):
+    return {node.name_hint for node in mt.post_order(mod[name]) if isinstance(node, mt.GlobalVar)}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +76,10 @@ def test_after_agrees_with_the_compiler_and_the_starter_with_before(starter):
         ("self.mark(var.name_hint)", "self.live.add(var.name_hint)", "a chain"),
         ("if name not in self.live", "if True", "calls itself"),
         ("def reachable", "def unused", "Keep your own `reachable`"),
+        ('tracer.mark("main")', "tracer.mark(next(iter(mod)))", "written backwards"),
+        (METHOD, f"{METHOD}\n    visit_var = lambda s, v: {AS_GLOBAL}", "like a variable"),
+        (METHOD, f"{METHOD}\n    visit_let = lambda s, v: {IF_USED}", "an unused let"),
+        (METHOD, f"{METHOD}\n    visit_if = lambda s, v: {BRANCHES}", "in a condition"),
         ("return tracer.live", "return set(mod)", "A dead function is kept"),
         ('tracer.mark("main")', 'tracer.visit(mod["main"])', "A live function is deleted"),
     ],
@@ -60,6 +88,45 @@ def test_half_fixes_fail(variant, old, new, complaint):
     report = lesson.check(variant(FIX, old, new))
     assert not report.passed
     assert complaint in str(report)
+
+
+@pytest.mark.parametrize(("mentioned", "right"), SEARCHES_OF_THE_TEXT)
+def test_a_search_of_the_text_passes_only_if_it_matches_whole_globals(mentioned, right):
+    class Searching(mt.transform.RemoveUnusedFunctions):
+        def reachable(self, mod):
+            return {"main"} | led_to(mod, "main", mentioned)
+
+    def recursive(mod):
+        return {name for name in mod if name in led_to(mod, name, mentioned)}
+
+    for report in lesson.check(Searching), lesson.check_transfer(recursive):
+        assert report.passed == right and "at random" not in str(report)
+
+
+def test_one_sweep_through_the_module_fails():
+    class Sweep(mt.transform.RemoveUnusedFunctions):
+        def reachable(self, mod):
+            live = {"main"}
+            for name in mod:
+                live |= arrows(mod, name) if name in live else set()
+            return live
+
+    assert "written backwards" in str(lesson.check(Sweep))
+
+
+def test_a_pass_that_remembers_its_last_module_fails(variant):
+    remembered = "self.live = getattr(self, 'live', set()) | tracer.live\n        return self.live"
+    assert "a second" in lesson.check(variant(FIX, "return tracer.live", remembered)).headline
+
+
+def test_leaving_the_work_to_the_compiler_fails():
+    class Deferring(mt.transform.RemoveUnusedFunctions):
+        def reachable(self, mod):
+            return super().reachable(mod)
+
+    for candidate in Deferring, mt.transform.RemoveUnusedFunctions:
+        assert "Keep your own `reachable`" in lesson.check(candidate).headline
+    assert "leaves all the work" in lesson.check(type("Empty", (lesson.after,), {})).headline
 
 
 def test_an_answer_that_looks_in_every_place_passes(variant):
@@ -83,6 +150,43 @@ def test_each_module_of_the_pin_catches_its_own_share(solution):
 )
 def test_wrong_transfers_fail(variant, old, new):
     assert not lesson.check_transfer(variant(TRANSFER, old, new)).passed
+
+
+def test_trimming_the_ends_of_the_call_graph_fails():
+    def recursive(mod):
+        left = set(mod)
+        for _ in mod:
+            used = set().union(*[arrows(mod, name) for name in left])
+            left = {name for name in left & used if arrows(mod, name) & left}
+        return left
+
+    assert "between two loops" in str(lesson.check_transfer(recursive))
+
+
+@pytest.mark.parametrize(
+    ("turns_back", "case"),
+    [
+        (lambda name, path, seen: name in seen, "two ways round"),
+        (lambda name, path, seen: len(path) > 5, "a long loop"),
+    ],
+)
+def test_a_search_for_loops_that_turns_back_too_soon_fails(turns_back, case):
+    def recursive(mod):
+        found, seen = set(), set()
+
+        def walk(name, path):
+            if name in path:
+                found.update(path[path.index(name) :])
+            elif not turns_back(name, path, seen):
+                seen.add(name)
+                for other in arrows(mod, name):
+                    walk(other, [*path, name])
+
+        for name in mod:
+            walk(name, [])
+        return found
+
+    assert case in str(lesson.check_transfer(recursive))
 
 
 def test_a_transfer_may_return_a_list(solution):
