@@ -1,5 +1,6 @@
 """Lesson 11: dead code elimination takes exponential time to count uses (TVM 22412726ce)."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,8 +12,10 @@ from minitvm.debug.report import show
 from minitvm.ir.analysis import let_values, scope_fault
 from minitvm.ir.traversal import op_name
 from minitvm.lessons.checker import Check, Pin, Wrong, require
+from minitvm.text.printer import Printer
 from minitvm.transform.dead_code import live_nodes
 from minitvm.views.graphs import heading
+from minitvm.views.plots import LINE_SIGNS
 from minitvm.views.quizzes import Quiz
 
 __all__ = [
@@ -75,7 +78,9 @@ before, once, after = CountEveryPath, CountOnce, CountTwice
 
 
 class TooManyVisits(mt.Error):
-    """A counter was stopped."""
+    """A counter was stopped. `seen` holds its visits to each node until then."""
+
+    seen: Counter[mt.Expr]
 
 
 def _run(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Counter[mt.Expr]]:
@@ -90,7 +95,9 @@ def _run(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Cou
                 seen[node] += 1
                 total += 1
             if total > limit:
-                raise TooManyVisits(f"Counting uses was stopped after {limit:,} visits.")
+                error = TooManyVisits(f"Counting uses was stopped after {limit:,} visits.")
+                error.seen = seen
+                raise error
             super().visit(node)
 
     watched = Watched()
@@ -148,36 +155,54 @@ _X, _A, _B = (mt.var(name, shape=(2,)) for name in "xab")
 _COUNTERS = {"every time": before, "once": once, "twice": after}
 
 
-def _stack(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Function:
-    """Build `let %a = exp(%x)`, and `depth` layers on top of `%a`."""
+def _with_a(body: mt.Expr) -> mt.Function:
+    return mt.Function([_X], mt.Let(_A, mt.exp(_X), body))
+
+
+def _layers(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Expr:
     y: mt.Expr = _A
     for _ in range(depth):
         y = layer(y)
-    return mt.Function([_X], mt.Let(_A, mt.exp(_X), y))
+    return y
 
 
-def _draw(counter: type[mt.ExprVisitor], depth: int) -> views.Panel:
+def _stack(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Function:
+    """Build `let %a = exp(%x)`, and `depth` layers on top of `%a`."""
+    return _with_a(_layers(depth, layer))
+
+
+def _draw(counter: type[CountOnce], depth: int) -> views.Panel:
     function = _stack(depth)
-    uses, seen = _run(counter, function)
     layers = [n for n in mt.post_order(function)[::-1] if n is _A or op_name(n) == "add"]
+    names = [*[f"add {depth - i}" for i in range(depth)], "%a"]
+    runs = {name: _run(each, function)[1] for name, each in _COUNTERS.items()}
+    columns = {name: [seen[node] for node in layers] for name, seen in runs.items()}
+    chosen = list(_COUNTERS.values()).index(counter)
+    labels = [f"{name} (chosen)" if i == chosen else name for i, name in enumerate(columns)]
 
     def paint(axes: Any) -> None:
-        depths = range(1, depth + 1)
-        for name, each in _COUNTERS.items():
-            totals = [visits(each, _stack(n)) for n in depths]
-            axes.plot(depths, totals, label=name, linewidth=3 if each is counter else 1)
-        axes.set(xlabel="Depth", ylabel="Visits in all")
+        for i, numbers in enumerate(columns.values()):
+            axes.plot(numbers, label=labels[i], linewidth=3 if i == chosen else 1, markersize=7)
+        axes.set_xticks(range(len(names)), names, rotation=45 if depth > 6 else 0)
+        axes.set_yscale("log", base=2)
+        axes.set(xlabel="Node", ylabel="Visits", yticks=[2**n for n in range(depth + 1)])
 
+    table = views.table(
+        [[f"{number:,}" for number in row] for row in zip(*columns.values(), strict=True)],
+        {(i, chosen): "marked" for i in range(len(names))},
+        header=[f"{sign} {label}" for sign, label in zip(LINE_SIGNS, labels, strict=False)],
+        index=names,
+    )
+    uses, seen = _run(counter, function)
     fault = scope_fault(RemoveLets(counter)(function)["main"], closed=True)
     outcome = "removes a `let` that is needed" if fault else "rightly keeps its `let`"
-    words = f"{seen.total():,} visits. The count for `%a` is {uses[_A]:,}, so the pass {outcome}."
+    words = f"{seen.total():,} visits in all. `%a` counts as {uses[_A]:,}, so the pass {outcome}."
     return views.column(
         views.text(words, "bad" if fault else "marked"),
         views.row(
-            views.table([[heading(n), f"{seen[n]:,}"] for n in layers], header=["Node", "Visits"]),
-            views.plot(paint, "Visits against depth, for each counter.", size=(520, 290)),
-            titles=["From the result down to %a", "All three counters"],
-            widths=[1, 2.4],
+            table,
+            views.plot(paint, "Visits to each node, for each counter.", size=(440, 290)),
+            titles=["Visits to each node, from the result down", "The same numbers"],
         ),
     )
 
@@ -191,14 +216,26 @@ def investigate() -> views.View:
     )
 
 
+def _find(node: mt.Expr, program: mt.Expr) -> tuple[str, str]:
+    """Return a node's name in the printed program, and the lines that show it, however long."""
+    text = Printer(program, marked=node).text
+    name = heading(node)
+    if isinstance(node, mt.Var) and (spelt := re.search("\x01(%\\w+)", text)):
+        name = spelt[1]  # The printer tells variables of one name apart.
+    lines = [line for line in text.splitlines() if "\x01" in line]
+    return name, "\n".join(re.sub("[\x01\x02]", "", line).strip() for line in lines)
+
+
 def _judge(counter: type[mt.ExprVisitor], function: mt.Function) -> None:
     require(mt.well_formed(function), "The program is not well formed.")
     limit = VISITS_PER_EDGE * sum(len(node.children()) for node in mt.post_order(function))
     try:
         uses, _ = _run(counter, function, limit)
-    except TooManyVisits:
+    except TooManyVisits as error:
+        [(busiest, times)] = error.seen.most_common(1)
         raise Wrong(
-            f"Too slow: this program allows {limit:,} visits, and that was not enough."
+            f"Too slow: this program allows {limit:,} visits, and that was not enough.",
+            f"By then, {times:,} of them had gone to one node, `{heading(busiest)}`.",
         ) from None
     require(isinstance(uses, Mapping), "`self.uses` must map each variable to its count.")
     # A use inside a shared node is one edge but several paths. Either count is safe.
@@ -206,19 +243,25 @@ def _judge(counter: type[mt.ExprVisitor], function: mt.Function) -> None:
     live = live_nodes(function)
     edges = Counter(c for n in live for c in ([n.body] if isinstance(n, mt.Let) else n.children()))
     for var in let_values(function):
-        found, name = uses.get(var, 0), show(var)
-        require(min(found, 2) <= paths[var], f"Your count for `{name}`, {found}, is too high.")
-        if found < min(edges[var], 2):
+        found, least, most = uses.get(var, 0), min(edges[var], 2), paths[var]
+        if not least <= min(found, 2) <= most:
+            name, lines = _find(var, function)
+            due = f"{least} or more" if most == 2 else str(most)
+            evidence = {"Expected": due, f"The lines with `{name}`": lines}
+            if found > most:
+                raise Wrong(f"Your count for `{name}`, {found}, is too high.", evidence)
             broken = {"What the pass then makes": show(_MoveValues(uses).visit(function))}
-            raise Wrong(f"Your count for `{name}`, {found}, is too low.", broken)
+            raise Wrong(f"Your count for `{name}`, {found}, is too low.", evidence, broken)
 
 
-def _opening(expr: mt.Expr) -> str:
-    """Write a program for a report, without the middle of a long one."""
-    lines = show(expr).splitlines()
-    return "\n".join(lines if len(lines) < 20 else [*lines[:5], "  ...", *lines[-3:]])
-
-
+_TRUE, _TWIN, _C, _F = mt.const(True), mt.var("a", shape=(2,)), mt.var("c"), mt.var("f")
+_PLUS = mt.Function([_B, _C], _B + _C)
+_LAYERS: dict[str, Callable[[Any], mt.Expr]] = {
+    "residual layers": lambda y: y + mt.nn.relu(y),
+    "layers of tuples": lambda y: mt.Tuple([y, y]),
+    "layers of branches": lambda y: mt.If(_TRUE, y, y),
+    "layers of calls to a function": lambda y: mt.Call(_PLUS, [y, y]),
+}
 _PROGRAMS = programs(["let", "tuples", "if", "closures", "recursion"]).map(lambda mod: mod["main"])
 
 check = Check(
@@ -228,17 +271,28 @@ check = Check(
     {
         "one use": _stack(1, mt.tanh),
         "two uses": _stack(1),
-        "a use in a dead let": mt.Function([_X], mt.Let(_A, -_X, mt.Let(_B, -_A, _A))),
+        "no use": _with_a(_X),
+        "three uses": _with_a(_A + _A + _A),
+        "a use in a dead let": _with_a(mt.Let(_B, -_A, _A)),
+        "a chain of dead lets": _with_a(mt.Let(_B, -_A, mt.Let(_C, _B + _B, _X))),
+        "a use in a let that is used once": _with_a(mt.Let(_B, -_A, _A + _B)),
+        "a use in a let that is used twice": _with_a(mt.Let(_B, -_A, _B + _B)),
+        "a let in a let's value": _with_a(mt.Let(_B, mt.Let(_C, -_A, _C), _B + _B)),
+        "two variables of one name": _with_a(mt.Let(_TWIN, _A + _A, -_TWIN)),
+        "a use in each branch": _with_a(mt.If(_TRUE, _A, _A)),
+        "a use in a condition": _with_a(mt.If(mt.less(mt.sum(_A), mt.const(0.0)), _X, _X)),
+        "a use in a field that is not taken": _with_a(mt.TupleGetItem(mt.Tuple([_A, _X]), 1)),
+        "a function that is called twice": _with_a(mt.Let(_F, mt.Function([], _A), _F() + _F())),
+        "a function that calls itself": _with_a(mt.Let(_F, mt.Function([], _A + _F()), _F())),
+        "a dead function that calls itself": _with_a(mt.Let(_F, mt.Function([], _A + _F()), _X)),
         "8 layers": _stack(8),
         # These are deep enough to stop a walk of every path that does not go through `visit`.
-        "30 residual layers": _stack(30, lambda y: y + mt.nn.relu(y)),
-        "30 layers of tuples": _stack(30, lambda y: mt.Tuple([y, y])),
-        "30 layers of branches": _stack(30, lambda y: mt.If(mt.const(True), y, y)),
+        **{f"30 {name}": _stack(30, layer) for name, layer in _LAYERS.items()},
+        "uses on both sides of 30 layers": _with_a(mt.Let(_B, -_X, _B + _layers(30) + _B)),
     },
     _PROGRAMS,
     examples=30,
     kind=type[mt.ExprVisitor],
-    show=_opening,
 )
 
 
@@ -275,7 +329,10 @@ def _judge_copies(copies: Callable[[mt.Expr], Any], expr: mt.Expr) -> None:
     found = copies(expr)
     require(isinstance(found, Mapping), "Return a mapping from node to number.", you_return=found)
     order = mt.post_order(expr)
-    require(found.keys() == set(order), "The keys must be the program's nodes, operators included.")
+    missing = [heading(node) for node in order if node not in found]
+    require(not missing, "Each node needs a key, operators included.", missing=missing)
+    extra = found.keys() - set(order)
+    require(not extra, "The keys must be the program's own nodes.", other_keys=extra)
     users: dict[mt.Expr, list[mt.Expr]] = {node: [] for node in order}
     for user in order:
         for child in user.children():
@@ -283,9 +340,13 @@ def _judge_copies(copies: Callable[[mt.Expr], Any], expr: mt.Expr) -> None:
     # Only the right numbers balance at every node. Go from the top, to report the first mistake.
     for node in reversed(order):
         due = (node is expr) + sum(int(found[user]) for user in users[node])
-        message = f"A node `{heading(node)}` has the wrong number of copies."
-        require(found[node] == due, message, expected=due, actual=found[node])
+        if found[node] != due:
+            name, lines = _find(node, expr)
+            evidence = {"The node": lines, "Expected": str(due), "Actual": show(found[node])}
+            raise Wrong(f"A node `{name}` has the wrong number of copies.", evidence)
 
+
+_NEGATED = -_X
 
 check_transfer = Check(
     "use_counts.transfer",
@@ -293,11 +354,13 @@ check_transfer = Check(
     _judge_copies,
     {
         "1 layer": _X + _X,
-        "3 residual layers": _stack(3, lambda y: y + mt.nn.relu(y)),
+        "a single node": _X,
+        "two nodes that look alike": -_X + -_X,
+        "a short path and a long one": mt.Tuple([_NEGATED, mt.exp(mt.tanh(_NEGATED)), _NEGATED]),
+        **{f"3 {name}": _stack(3, layer) for name, layer in _LAYERS.items()},
         "60 layers": _stack(60),
         "40 layers of uneven paths": _stack(40, lambda y: mt.Tuple([y, mt.Tuple([y]), y])),
     },
     _PROGRAMS,
     examples=30,
-    show=_opening,
 )

@@ -24,6 +24,9 @@ _DPI = 96
 _INK = "#1f2328"  # A live plot has the theme's colour wherever this one stands.
 _HUES, _MARKERS = [BLUE, ORANGE, GREEN, RED, PURPLE], ["o", "s", "^", "D", "v"]
 
+LINE_SIGNS = "●■▲◆▼"
+"""The markers of a plot's lines, in order, for a table that stands beside it."""
+
 _STYLE: dict[str, Any] = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),

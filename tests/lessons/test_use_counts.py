@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 import re
 from collections import Counter
@@ -8,6 +9,7 @@ import minitvm as mt
 from minitvm.debug import random_inputs, random_program, same_value
 from minitvm.ir.analysis import let_values
 from minitvm.lessons import use_counts as lesson
+from minitvm.transform.dead_code import live_nodes
 
 FIX, TRANSFER = "use_counts.fix", "use_counts.transfer"
 stack = lesson._stack
@@ -66,6 +68,54 @@ def test_limiting_only_calls_fails(variant):
     assert "layers of tuples" in str(lesson.check(answer))
 
 
+@pytest.mark.parametrize(
+    ("edit", "case"),
+    [
+        (("self.uses[var] == 1 and ", ""), "a let that is used twice"),
+        (("self.uses[var] == 1", "self.uses[var] == 2"), "a let that is used once"),
+        (("self.uses[var] += 1", "self.uses[var] += 1 + (self.uses[var] == 0)"), "one use"),
+        (
+            ("self.arrivals[expr] <= 2", "self.arrivals[expr] <= 2 and self.uses[lesson._A] < 2"),
+            "too low",
+        ),
+        (("<= 2:", "<= 2 or isinstance(getattr(expr, 'op', 0), mt.Function):"), "to a function"),
+        (
+            (
+                "def visit_let",
+                "def visit_function(s, f): s.visit(f.body) if f.params else 0\n    def visit_let",
+            ),
+            "called twice",
+        ),
+        (
+            (
+                "def visit_let",
+                "def visit_if(s, b): [*map(s.visit, b.children()[1:])]\n    def visit_let",
+            ),
+            "a condition",
+        ),
+        (("[expr] += 1", "[str(expr)] += 1", "[expr] <= 2", "[str(expr)] <= 2"), "of one name"),
+    ],
+)
+def test_slips_in_counting_fail(variant, edit, case):
+    report = lesson.check(variant(FIX, *edit))
+    assert not report.passed and case in str(report)
+
+
+def test_a_report_shows_the_uses_though_they_lie_in_the_middle_of_a_long_program():
+    b, twin, y = mt.var("b"), mt.var("b"), lesson._X
+    for i in range(100):
+        y = twin + twin + y if i == 50 else -y
+    function = mt.Function([lesson._X], mt.Let(b, lesson._X, mt.Let(twin, b, y)))
+    report = str(dataclasses.replace(lesson.check, cases=[function])(lesson.once))
+    name = re.search("count for `(.*?)`, 1, is too low", report)[1]
+    assert f"add({name}, {name})" in report.partition("The lines with")[2].partition("What")[0]
+    assert "Expected:\n    2 or more" in report
+
+
+def test_a_slow_counter_is_told_where_its_visits_went():
+    assert re.search(r"\d+ of them had gone to one node, `%a`", str(lesson.check(lesson.before)))
+
+
 def test_a_loop_over_every_path_fails_though_it_makes_one_visit():
     class Loop(mt.ExprVisitor):
         def visit(self, expr):
@@ -82,6 +132,21 @@ def test_a_loop_over_every_path_fails_though_it_makes_one_visit():
 
 def test_counting_edges_passes(variant):
     assert lesson.check(variant(FIX, "<= 2:", "<= 1 or isinstance(expr, mt.Var):")).passed
+
+
+def test_counting_edges_without_the_visitors_methods_passes():
+    class Edges(mt.ExprVisitor):
+        def visit(self, expr):
+            self.uses = {}
+            for node in live_nodes(expr):
+                for child in [node.body] if isinstance(node, mt.Let) else node.children():
+                    self.uses[child] = self.uses.get(child, 0) + 1
+
+    assert lesson.check(Edges).passed
+
+
+def test_an_empty_subclass_of_the_mended_counter_fails():
+    assert "leaves all the work" in lesson.check(type("Empty", (lesson.after,), {})).headline
 
 
 def test_a_counter_without_counts_is_told_so():
@@ -103,6 +168,15 @@ def test_wrong_numbers_of_copies_fail(variant):
         assert not lesson.check_transfer(variant(TRANSFER, *edit)).passed, edit
 
 
+def test_a_report_on_copies_points_at_the_node(variant):
+    report = str(lesson.check_transfer(variant(TRANSFER, "+= found[node]", "+= 1")))
+    assert "A node `%x`" in report and "%0 = negative(%x);" in report.partition("The node:")[2]
+    no_ops = "return {n: k for n, k in found.items() if not isinstance(n, mt.Op)}"
+    assert "Missing:\n    ['add']" in str(
+        lesson.check_transfer(variant(TRANSFER, "return found", no_ops))
+    )
+
+
 def test_copies_by_levels_pass():
     def copies(expr):
         found, level = Counter(), Counter([expr])
@@ -122,6 +196,19 @@ def test_the_widget_blames_only_the_counter_that_enters_once():
     view = lesson.investigate()
     for at in view.positions():
         assert ("[bad]" in repr(view.move(**at))) == (at["counter"] is lesson.once)
+
+
+def test_the_table_and_the_plot_have_the_same_names_marks_and_numbers():
+    view = lesson.investigate()
+    for counter, depth in (lesson.before, 10), (lesson.once, 2), (lesson.after, 6):
+        shown = repr(view.move(counter=counter, depth=depth)).replace(" [marked]", "")
+        header, *rows = [line.split(" | ") for line in shown.splitlines() if " | " in line]
+        lines = re.findall(r"(?m)^  (\w.*): (.*)", shown.partition("Plot:")[2])
+        assert header[1:] == [
+            f"{sign} {name}" for sign, (name, _) in zip("●■▲", lines, strict=True)
+        ]
+        for column, (_, numbers) in enumerate(lines, 1):
+            assert numbers == ", ".join(row[column].replace(",", "") for row in rows)
 
 
 def test_the_quiz_agrees_with_a_run():
