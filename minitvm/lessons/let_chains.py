@@ -1,8 +1,10 @@
 """Lesson 12: a long chain of `let`s overflows the stack (TVM def496d6af)."""
 
+import math
+import threading
 import traceback
-from collections.abc import Callable
-from functools import lru_cache, reduce
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import minitvm as mt
@@ -11,7 +13,7 @@ from minitvm.debug import programs
 from minitvm.debug.report import show
 from minitvm.errors import MAX_VISIT_DEPTH
 from minitvm.ir.analysis import scope_fault
-from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.views.graphs import heading
 from minitvm.views.quizzes import Quiz
 
@@ -197,6 +199,10 @@ def investigate() -> views.View:
     )
 
 
+_Rule = Callable[[Any, mt.Expr], mt.Expr]
+_LONG_STEPS = 30_000_000
+
+
 def _lets(function: mt.Function) -> int:
     return sum(isinstance(node, mt.Let) for node in mt.post_order(function))
 
@@ -209,19 +215,39 @@ def _brief(function: mt.Function) -> str:
     return f"A function with {_lets(function):,} lets" if _is_long(function) else show(function)
 
 
+@lru_cache
+def _chains_to_a_constant() -> list[mt.Function]:
+    lengths = [10, 60, MAX_VISIT_DEPTH + 100]
+    return [mt.Function([_X], _chain(length, mt.const(0))) for length in lengths]
+
+
 def _require_a_loop(visitor: Any) -> None:
-    """Measure Python's own stack, which a raised limit or a direct call cannot hide."""
-    depths = []
+    """Measure Python's own stack at the end of a chain, since a direct call gets past `visit`."""
+    depths: list[float] = []
+    home = threading.current_thread()
 
     class Probe(visitor):
         def visit_constant(self, constant: mt.Constant) -> mt.Expr:
-            depths.append(len(traceback.extract_stack()))
+            # Only a deep visit moves to another thread, where the stack starts again.
+            moved = threading.current_thread() is not home
+            depths.append(math.inf if moved else len(traceback.extract_stack()))
             return constant
 
-    for length in 10, 60:
-        Probe().visit(mt.Function([_X], _chain(length, mt.const(0))))
-    require(len(depths) == 2, "The expression at the end of a chain must be visited.")
-    require(depths[1] <= depths[0], "The call stack still grows with the length of the chain.")
+    for count, function in enumerate(_chains_to_a_constant(), 1):
+        Probe().visit(function)
+        require(len(depths) == count, "The expression at the end of a chain must be visited.")
+        require(depths[-1] <= depths[0], "The call stack still grows with the length of the chain.")
+
+
+def _patient(
+    judge: Callable[[Any, mt.Function], None], visitor: Any, function: mt.Function
+) -> None:
+    """Judge a case. On a long chain, leave room for an answer that takes quadratic time."""
+    if _is_long(function):
+        Budget(_LONG_STEPS).run(_require_a_loop, visitor)
+        Budget(_LONG_STEPS).run(judge, visitor, function)
+    else:
+        judge(visitor, function)
 
 
 @lru_cache(maxsize=16)  # A pin puts the same long program to every version.
@@ -230,17 +256,36 @@ def _fault(function: mt.Function) -> str | None:
     return f"`{show(fault[0])}` {fault[1]}" if fault else None
 
 
+def _objections(checker: Any, function: mt.Function) -> list[str]:
+    """Run a checker, and say what it holds against a function."""
+    found = []
+
+    class Watched(checker):
+        def open(self, var: mt.Var) -> None:
+            if var in self.ever_bound:
+                found.append(f"It binds `{show(var)}` a second time.")
+            super().open(var)
+
+        def visit(self, expr: mt.Expr) -> None:
+            if isinstance(expr, mt.Var) and expr not in self.in_scope:
+                found.append(f"It comes to `{show(expr)}` while that is not in scope.")
+            super().visit(expr)
+
+    Watched.accepts(function)
+    return found
+
+
 def _judge(checker: type[ScopeChecker], function: mt.Function) -> None:
-    if _is_long(function):
-        _require_a_loop(checker)
     fault = _fault(function)
     if checker.accepts(function):
         require(not fault, f"The checker accepts this, but {fault}.")
-    else:
-        require(fault, "The checker rejects a well-formed program.")
+    elif not fault:
+        first = _objections(checker, function)[:1]
+        raise Wrong("The checker rejects a well-formed program.", *first)
 
 
-_SHARED = mt.Let(_B, -_X, _B)
+_SHARED, _F = mt.Let(_B, -_X, _B), mt.var("f")
+_TWO, _NEEDS_A = mt.Let(_C, -_X, _SHARED), mt.Let(_B, -_A, _B)
 _THREE = mt.Let(_A, -_X, mt.Let(_C, -_A, _SHARED))
 _CASES = {
     name: mt.Function([_X], body)
@@ -248,29 +293,40 @@ _CASES = {
         "a short chain": _chain(3),
         "a fault in the last body": mt.Let(_A, _X, mt.Let(_B, _A, _C)),
         "a fault in a value": mt.Let(_A, _X, mt.Let(_B, _C, _B)),
+        "a fault in the first value": mt.Let(_A, _C, mt.Let(_B, _X, _B)),
+        "a value that uses its own variable": mt.Let(_A, _X, mt.Let(_B, -_B, _B)),
+        "a value that uses a later variable": mt.Let(_A, -_B, _SHARED),
+        "a function that calls itself": mt.Let(_A, _X, mt.Let(_F, mt.Function([], _F()), _F())),
         "a variable bound twice": mt.Let(_A, _X, mt.Let(_A, _X, _A)),
+        "a variable bound in two chains": mt.Tuple([_THREE, mt.Let(_F, _X, mt.Let(_C, _X, _X))]),
+        "two variables of one name": mt.Let(_A, _X, mt.Let(mt.var("a"), _X, _A)),
         "the first variable escapes": mt.Tuple([_THREE, _A]),
         "the middle variable escapes": mt.Tuple([_THREE, _C]),
         "the last variable escapes": mt.Tuple([_THREE, _B]),
         "a chain with an unused variable": mt.Let(_A, _X, mt.Let(_B, _X, _A)),
         "a chain inside a value": mt.Let(_A, _X, mt.Let(_C, _SHARED, _A + _C)),
+        "a variable escapes from a value": mt.Let(_A, _SHARED, _B),
+        "outer variables, after a chain": mt.Let(_A, _X, mt.Tuple([_TWO, _A, _X])),
         "a shared let, met first in a chain": mt.Tuple([_THREE, _SHARED]),
         "a shared let, met last in a chain": mt.Tuple([_SHARED, _THREE]),
+        "a shared let, met first in the middle": mt.Tuple([mt.Let(_A, _X, _TWO), _TWO]),
+        "a shared let, as a value and a body": mt.Let(_A, _SHARED, _SHARED),
+        "a shared let, met too early": mt.Let(_A, _NEEDS_A, _NEEDS_A),
+        "an escape past a shared let": mt.Tuple([_SHARED, _THREE, _A]),
         "a long chain": _chain(MAX_VISIT_DEPTH + 100),
     }.items()
 }
 _PROGRAMS = programs(["let", "tuples", "if", "closures", "recursion"]).map(lambda mod: mod["main"])
-_OPTIONS: dict[str, Any] = {"steps": 1_000_000, "show": _brief}
 
 check = Check(
     "let_chains.fix",
     "CheckLets",
-    _judge,
+    partial(_patient, _judge),
     _CASES,
     _PROGRAMS,
     30,
     kind=type[ScopeChecker],
-    **_OPTIONS,
+    show=_brief,
 )
 
 
@@ -287,7 +343,7 @@ class _SkipsValues(Looping):
 check_pin = Pin(
     "let_chains.pin",
     "programs",
-    _judge,
+    partial(_patient, _judge),
     after,
     {
         "the original": before,
@@ -296,23 +352,50 @@ check_pin = Pin(
         "takes a shared let for two": plain_loop,
     },
     kind=list[mt.Function],
-    **_OPTIONS,
+    steps=1_000_000,
+    show=_brief,
 )
 
 
-def _require_renaming(mutator: Any, function: mt.Function, target: mt.Var) -> None:
-    """Rename one variable. That changes only a `let`'s variable, its value, or its body."""
-    renamed = mt.Var("renamed", target.type_annotation)
+def _require_change(mutator: Any, function: mt.Function, does: str, rule: _Rule) -> None:
+    """Let a subclass apply `rule(old, new)` to each variable and call, as `mt.rewrite` would."""
 
-    class Renamer(mutator):
+    class Changer(mutator):
         def visit_var(self, var: mt.Var) -> mt.Expr:
-            return renamed if var is target else var
+            return rule(var, var)
 
-    result = Renamer().visit(function)
-    expected = mt.rewrite(function, lambda old, new: renamed if old is target else new)
-    name = show(target)
-    compare(expected, result, f"A subclass that only renames `{name}` gets the wrong program.")
-    require(target not in mt.post_order(result), f"A subclass cannot rename `{name}`.")
+        def visit_call(self, call: mt.Call) -> mt.Expr:
+            return rule(call, super().visit_call(call))
+
+    result = Changer().visit(function)
+    expected = mt.rewrite(
+        function, lambda old, new: rule(old, new) if isinstance(old, mt.Var | mt.Call) else new
+    )
+    compare(expected, result, f"A subclass that {does} gets the wrong program.")
+    unchanged, kept = set(mt.post_order(expected)), set(mt.post_order(result))
+    for node in mt.post_order(function):
+        if (node in kept) != (node in unchanged):
+            fate = "kept, though it should change" if node in kept else "rebuilt for no reason"
+            raise Wrong(f"Under a subclass that {does}, the node `{heading(node)}` is {fate}.")
+
+
+def _changes(function: mt.Function) -> Iterator[tuple[str, _Rule]]:
+    """Yield changes that touch only a `let`'s variable, its value, or its body, and then all."""
+    variables = [node for node in mt.post_order(function) if isinstance(node, mt.Var)]
+    for var in variables[: 1 if _is_long(function) else 6]:
+        renamed = mt.Var("renamed", var.type_annotation)
+        yield f"only renames `{show(var)}`", _replacing(var, renamed)
+    if not _is_long(function):
+        yield "copies each call", _on_calls(lambda call: call.with_children(call.children()))
+        yield "negates each call", _on_calls(mt.negative)
+
+
+def _replacing(target: mt.Expr, other: mt.Expr) -> _Rule:
+    return lambda old, new: other if old is target else new
+
+
+def _on_calls(change: Callable[[mt.Expr], mt.Expr]) -> _Rule:
+    return lambda old, new: change(new) if isinstance(old, mt.Call) else new
 
 
 def _order(mutator: mt.ExprMutator, function: mt.Function) -> list[mt.Expr]:
@@ -322,25 +405,23 @@ def _order(mutator: mt.ExprMutator, function: mt.Function) -> list[mt.Expr]:
 
 
 def _judge_mutator(mutator: type[mt.ExprMutator], function: mt.Function) -> None:
-    variables = [node for node in mt.post_order(function) if isinstance(node, mt.Var)]
-    if _is_long(function):
-        _require_a_loop(mutator)
-        _require_renaming(mutator, function, variables[0])
-    else:
-        for target in variables[:6]:
-            _require_renaming(mutator, function, target)
-        same = _order(mutator(), function) == _order(mt.ExprMutator(), function)
-        require(same, "The nodes are visited in another order, which a subclass may depend on.")
+    for does, rule in _changes(function):
+        _require_change(mutator, function, does, rule)
+    if not _is_long(function):
+        ours, theirs = _order(mt.ExprMutator(), function), _order(mutator(), function)
+        message = "The nodes are visited in another order, which a subclass may depend on."
+        expected, actual = (", ".join(map(heading, order)) for order in (ours, theirs))
+        require(ours == theirs, message, expected=expected, actual=actual)
     require(mutator().visit(function) is function, "Nothing changed, so return the same node.")
 
 
 check_transfer = Check(
     "let_chains.transfer",
     "LoopingMutator",
-    _judge_mutator,
-    {name: case for name, case in _CASES.items() if "chain" in name},
+    partial(_patient, _judge_mutator),
+    {name: case for name, case in _CASES.items() if not _fault(case)},
     _PROGRAMS,
     30,
     kind=type[mt.ExprMutator],
-    **_OPTIONS,
+    show=_brief,
 )

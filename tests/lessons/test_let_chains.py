@@ -50,6 +50,17 @@ def test_the_starter_is_before(starter):
         (("self.bind(node)", "self.open(node.var)"), "a fault in a value"),
         ((MEMO_TEST, ""), "met last"),
         ((MEMO_ENTRY, "pass"), "met first"),
+        ((MEMO_ENTRY, "self.memo_map[let] = None"), "binds `%b` a second time"),
+        (("self.bind(node)", "self.open(node.var); self.visit(node.value)"), "its own variable"),
+        (("self.bind(node)", "self.visit(node.value); self.open(node.var)"), "calls itself"),
+        (("in opened:", "in list(self.in_scope):"), "while that is not in scope"),
+        (("self.close(var)", "self.close(var); self.ever_bound.discard(var)"), "in two chains"),
+        (
+            ("self.visit(node)", "if node in self.memo_map: return\n        self.visit(node)"),
+            "an escape past",
+        ),
+        (("self.visit(node)", "len(opened) > 1000 or self.visit(node)"), "must be visited"),
+        ((MEMO_TEST, MEMO_TEST + " and len(opened) < 100"), "stack still grows"),
     ],
 )
 def test_half_fixes_fail(variant, edit, finding):
@@ -68,6 +79,50 @@ def test_recursion_that_dodges_the_depth_limit_fails():
             self.close(let.var)
 
     assert "stack still grows" in lesson.check(Dodger).headline
+
+
+@pytest.mark.parametrize("frames", [1, 10, 20])
+def test_recursion_that_goes_on_in_a_new_thread_fails(frames):
+    class TwoAtATime(lesson.ScopeChecker):
+        def visit_let(self, let, padding=frames):
+            if padding:
+                return self.visit_let(let, padding - 1)
+            lets, node = [], let
+            while len(lets) < 2 and isinstance(node, mt.Let) and node not in self.memo_map:
+                self.memo_map[node] = self.bind(node)
+                lets, node = [*lets, node], node.body
+            self.visit(node)
+            for each in lets:
+                self.close(each.var)
+
+    assert "stack still grows" in lesson.check(TwoAtATime).headline
+
+
+@pytest.mark.parametrize(("marks_first", "case"), [(True, "too early"), (False, "and a body")])
+def test_listing_the_chain_before_looking_at_its_values_fails(marks_first, case):
+    class Listing(lesson.ScopeChecker):
+        def visit_let(self, node):
+            chain = []
+            while isinstance(node, mt.Let) and node not in self.memo_map:
+                chain.append(node)
+                node = node.body
+            self.memo_map.update(dict.fromkeys(chain if marks_first else []))
+            for each in chain:
+                self.memo_map[each] = self.bind(each)
+            self.visit(node)
+            for each in chain:
+                self.close(each.var)
+
+    assert case in str(lesson.check(Listing))
+
+
+def test_an_answer_that_takes_quadratic_time_passes(variant):
+    slow = "opened = [var for var in opened] + [node.var]"
+    assert lesson.check(variant(FIX, "opened.append(node.var)", slow)).passed
+
+
+def test_an_empty_subclass_of_the_mended_checker_fails():
+    assert "leaves all the work" in lesson.check(type("Empty", (lesson.after,), {})).headline
 
 
 def test_a_stack_of_tasks_passes():
@@ -101,6 +156,14 @@ def test_length_alone_pins_only_the_original():
         ("self.memo_map[old] = body", "pass"),
         (MEMO_TEST, ""),
         ("return body", "pass"),
+        ("value is old.value", "str(value) == str(old.value)"),
+        ("mt.Let(var, value, body)", "mt.Let(var, self.visit(value), body)"),
+        ("self.visit(node.var)", "self.visit_var(node.var)"),
+        (
+            "self.memo_map[old] = body",
+            "self.memo_map[waiting[-1][0]] = self.memo_map.get(waiting[-1][0], body)",
+        ),
+        (MEMO_TEST, MEMO_TEST + " and len(waiting) < 100"),
     ],
 )
 def test_wrong_mutators_fail(variant, edit):
@@ -112,6 +175,12 @@ def test_wrong_mutators_fail(variant, edit):
 )
 def test_a_mutator_must_notice_a_change_in_any_one_child(variant, lost):
     assert not lesson.check_transfer(variant(TRANSFER, lost, "")).passed
+
+
+def test_rebuilding_the_unchanged_end_of_a_chain_fails(variant):
+    whole_chain = "all(v is o.var and x is o.value for o, v, x in waiting) and "
+    answer = variant(TRANSFER, "var is old.var and value is old.value and ", whole_chain)
+    assert "rebuilt for no reason" in lesson.check_transfer(answer).headline
 
 
 @pytest.mark.parametrize("looks_ahead", [True, False])
