@@ -1,6 +1,8 @@
 """Lesson 02: sharing, `let`, scope, functions as values, and well-formedness."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,23 +96,41 @@ def _require_well_formed(expr: mt.Expr) -> None:
         require(False, f"`%{fault[0].name_hint}` {fault[1]}.", program=expr)
 
 
-def _require_value(expr: mt.Expr, x: ArrayLike, expected: ArrayLike) -> None:
+def _require_value(expr: mt.Expr, x: float, expected: ArrayLike) -> None:
     _require_well_formed(expr)
     inputs = mt.IRModule.from_expr(expr)["main"].params
     require(len(inputs) == 1, "There should be just one free variable.", program=expr)
-    compare(np.asarray(expected, "float32"), mt.evaluate(expr, x))
+    message = f"The result is wrong when `%{inputs[0].name_hint}` is {x}."
+    compare(np.asarray(expected, "float32"), mt.evaluate(expr, x), message)
+
+
+def _calls_made(expr: mt.Expr, x: float) -> list[str]:
+    """Run a program, and list the operators as they run. One in a function may run many times."""
+    made = []
+
+    class Watch(mt.ExprMutator):
+        def visit_op(self, op: mt.Op) -> mt.Expr:
+            def kernel(*args: Any, **attrs: Any) -> Any:
+                made.append(op.name)
+                return op.kernel(*args, **attrs)
+
+            return replace(op, kernel=kernel)
+
+    mt.evaluate(Watch().visit(expr), x)
+    return made
 
 
 def _judge_share(candidate: mt.Expr, x: float) -> None:
     _require_value(candidate, x, x**16)
-    calls = _calls(candidate)
+    calls = _calls_made(candidate, x)
     require(set(calls) == {"multiply"}, "Use no operator but `multiply`.", program=candidate)
     require(len(calls) <= 4, f"The value is right, but it takes {len(calls)} calls, and 4 will do.")
 
 
 def _judge_scope(candidate: mt.Expr, x: float) -> None:
     _require_value(candidate, x, np.exp(2 * x) + np.exp(x))
-    require(_calls(candidate).count("exp") == 1, "Call `exp` just once.", program=candidate)
+    runs = _calls_made(candidate, x).count("exp")
+    require(runs == 1, f"Call `exp` just once. It runs {runs} times.", program=candidate)
     lets = [node for node in mt.post_order(candidate) if isinstance(node, mt.Let)]
     used = any(let.var in mt.free_vars(let.body) for let in lets)
     require(used, "Keep a `let`, and use its variable.", program=candidate)
@@ -128,6 +148,7 @@ def _judge_closure(candidate: str, case: dict[str, float]) -> None:
 
 
 Builder = Callable[[mt.Expr], mt.Expr]
+_V = mt.var("v")
 
 _USES: dict[str, tuple[Callable[[Builder, mt.Expr], mt.Expr], ArrayLike]] = {
     "square(x)": (lambda square, x: square(x), 9),
@@ -135,6 +156,11 @@ _USES: dict[str, tuple[Callable[[Builder, mt.Expr], mt.Expr], ArrayLike]] = {
     "square(x) + square(x)": (lambda square, x: square(x) + square(x), 18),
     "square(x + x) - square(-x)": (lambda square, x: square(x + x) - square(-x), 27),
     "square(x * mt.const([1.0, 2.0]))": (lambda f, x: f(x * mt.const([1.0, 2.0])), [9, 36]),
+    "mt.Let(v, x + x, square(v))": (lambda square, x: mt.Let(_V, x + x, square(_V)), 36),
+    "x + square(x) + ... + square(x), with 6 squares": (
+        lambda square, x: sum((square(x) for _ in range(6)), x),
+        57,
+    ),
 }
 """Ways to use `square`, each with its value when x is 3."""
 
@@ -152,7 +178,7 @@ check_closure = Check(
     "names_and_sharing.closure",
     "scaler",
     _judge_closure,
-    [{"k": 3.0, "y": 5.0}, {"k": -0.5, "y": 8.0}],
+    [{"k": 3.0, "y": 5.0}, {"k": -0.5, "y": 8.0}, {"k": 7.0, "y": -0.25}, {"k": 0.0, "y": 2.0}],
     kind=str,
 )
 check_fresh = Check("names_and_sharing.fresh", "square", _judge_fresh, list(_USES), show=str)

@@ -116,3 +116,40 @@ def test_every_position_of_every_control():
             assert (lesson.after(y * y) in text) == all(ticked) != ("(0x...)" in text)
     assert "Var(x, ty=<TensorType>) | 4" in table
     assert ["Yes" in repr(quiz.move(**at)) for at in quiz.positions()] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "case"),
+    [
+        ("mt.Call | mt.Var | mt.Op | mt.Function | mt.Type | None", "a bare constant"),
+        ("mt.Expr | mt.TensorType | mt.TupleType | None", "a bare type of a function"),
+    ],
+)
+def test_a_list_of_classes_with_one_missing_fails(variant, kinds, case):
+    assert f"Input ({case})" in str(lesson.check(variant(FIX, BARE, kinds)))
+
+
+@pytest.mark.parametrize("refused", ["str | int", "str | int | list | type"])
+def test_refusing_only_some_other_things_fails(answer, refused):
+    source = f"""
+    def dump(thing):
+        if isinstance(thing, {refused}):
+            raise TypeError("no")
+        return dumps(getattr(thing, "node", thing))
+    """
+    assert "should be refused" in lesson.check(answer(FIX, source)).headline
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('=", bound]', '=", round(bound, 2)]'),
+        ('=", bound]', '={bound:g}"]'),
+        ("node.high)]", "None if node.high == node.low else node.high)]"),
+        ("node.value", "getattr(node.value, 'value', node.value)"),
+        ('name, "="', 'name[0], "="'),
+        ('"=", child', '"=", child if type(child) in printers else dumps(child)'),
+    ],
+)
+def test_an_entry_that_suits_only_simple_nodes_fails(variant, old, new):
+    assert "The text is wrong" in lesson.check_transfer(variant(TRANSFER, old, new)).headline

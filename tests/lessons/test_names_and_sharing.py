@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 
 import minitvm as mt
@@ -112,3 +114,32 @@ def test_answer_cells_leave_the_examples_alone(notebooks):
     names = notebooks["names_and_sharing"].names_before("names_and_sharing.fresh")
     assert mt.structural_equal(names["named"], names["renamed"])
     assert not mt.well_formed(names["named"] + names["v"])
+
+
+def test_a_call_in_a_function_counts_each_time_it_runs():
+    def repeated(body, times):
+        result = x
+        for _ in range(times):
+            result = v(result)
+        return mt.Let(v, mt.Function([p], body), result)
+
+    p = mt.var("p", shape=())
+    assert lesson.check_share(repeated(p * p, 4)).passed
+    assert fails(lesson.check_share(repeated(p * x, 15)), "15 calls")
+    thrice = mt.Let(v, mt.Function([p], mt.exp(p)), v(x) * v(x) + v(x))
+    assert fails(lesson.check_scope(thrice), "runs 3 times")
+
+
+def test_a_closure_must_take_a_negative_number(variant):
+    unsigned = variant("names_and_sharing.closure", "%y, %k", "abs(%y), %k")
+    assert fails(lesson.check_closure(unsigned), "-0.25")
+
+
+def test_a_few_variables_taken_in_turn_are_not_fresh():
+    pool = cycle([mt.var("a"), mt.var("b"), mt.var("c")])
+    assert fails(lesson.check_fresh(lambda value: mt.Let(t := next(pool), value, t * t)), "twice")
+
+
+def test_a_square_must_take_a_node_whose_type_is_not_known_yet(variant):
+    typed = variant("names_and_sharing.fresh", '"t"', '"t", mt.infer_type(value)[value]')
+    assert fails(lesson.check_fresh(typed), "square(v)")
