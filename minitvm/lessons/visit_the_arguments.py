@@ -7,6 +7,7 @@ import minitvm as mt
 from minitvm import debug, views
 from minitvm.ir.traversal import is_primitive, op_name
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.text.dump import dumps
 from minitvm.views.quizzes import Quiz
 
 __all__ = [
@@ -159,15 +160,28 @@ _CASES = {
     "a primitive's two arguments": """
         let %g = fn (%a: float32, %b: float32, Primitive=1) { add(%a, %b) };
         %g(%f(%x), %f(%x))""",
+    "three arguments": """
+        let %g = fn (%a: float32, %b: float32, %c: float32, Primitive=1) { add(%a, add(%b, %c)) };
+        %g(%f(%x), %f(1f), %f(2f))""",
+    "no arguments": "let %g = fn (Primitive=1) { 1f }; %g()",
+    "a primitive as the callee": "%0 = fn (%q: float32, Primitive=1) { exp(%q) }; %0(%f(%x))",
     "a primitive's call has attributes": "%f(%x, tag=1)",
     "a global's call has attributes": "@double(%x, tag=1)",
     "an operator's call has attributes": "expand_dims(%f(%x), axis=0, num_newaxis=2)",
     "a chain of variables": "let %g = %f; let %h = %g; %h(%x)",
     "a variable for a global": "let %g = @double; %g(%x)",
+    "a long chain": "let %a = @double; let %b = %a; let %c = %b; let %d = %c; let %e = %d; %e(%x)",
+    "two variables with one name": "let %g = %f; add((let %g = @double; %g(%x)), %g(%x))",
     "a shared call of a global": "%0 = @double(%x); add(%0, @double(%0))",
     "a shared call of a primitive": "%0 = %f(%x); @plus(%0, %f(%0))",
     "a shared let": "%0 = (let %v = %f(%x); multiply(%v, %v)); add(%0, @double(%0))",
     "a function that is not primitive": "let %g = fn (%q: float32) { %f(%q) }; %g(%f(%x))",
+    "a function as the callee": "%0 = fn (%q: float32) { %f(%q) }; %0(%f(%x))",
+    "arguments that are not calls": "%0 = (%f(%x),); @plus(%0.0, if (True) { %f(%x) } else { %x })",
+    "a variable for such a function": "let %g = fn () { %x }; let %h = %g; %h()",
+    "a primitive as an argument": """
+        let %g = fn (%h: fn (float32) -> float32) { %h(%x) };
+        %g(%f)""",
     "a primitive that is not called": "(%f, %x)",
     "the inside of a primitive": """
         let %g = fn (%q: float32, Primitive=1) {
@@ -224,6 +238,20 @@ check_pin = Pin(
 )
 
 
+def _without_signs(function: mt.Function) -> str:
+    """Write out what neither rule may change. A dump leaves sharing out of it."""
+
+    def drop_sign(_: mt.Expr, node: mt.Expr) -> mt.Expr:
+        match node:
+            case mt.Call(mt.negative, [value]):
+                return value
+            case mt.Call(mt.subtract, args):
+                return mt.add(*args)
+        return node
+
+    return dumps(mt.rewrite(function, drop_sign))
+
+
 def _judge_transfer(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
     result = _run(candidate, mod["main"])
     old, new = (Counter(map(op_name, _calls(function))) for function in (mod["main"], result))
@@ -231,12 +259,21 @@ def _judge_transfer(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
     negated = [op_name(call.args[0]) for call in _calls(result) if op_name(call) == "negative"]
     require("negative" not in negated, "A `negative` of a `negative` is left.", your_result=result)
     inputs = debug.random_inputs(mod)
-    values = mt.evaluate(mod, *inputs), mt.evaluate(result, *inputs)
-    compare(*values, "The program's value has changed.")
+    expected, actual = mt.evaluate(mod, *inputs), mt.evaluate(result, *inputs)
+    require(
+        debug.same_value(expected, actual),
+        "The program's value has changed.",
+        your_result=result,
+        run_on=dict(zip(mod["main"].params, inputs, strict=True)),
+        expected=expected,
+        actual=actual,
+    )
     allowed = old + Counter(add=old["subtract"], negative=old["subtract"])
     strangers = new.keys() - allowed.keys()
     require(not strangers, "There is an operator that neither rule makes.", your_result=result)
     require(new <= allowed, "Some work is done twice.", your_result=result)
+    same = _without_signs(result) == _without_signs(mod["main"])
+    require(same, "The value is right, but the two rules do not give this.", your_result=result)
 
 
 _TRANSFER_CASES = [
@@ -251,6 +288,13 @@ _TRANSFER_CASES = [
     "%0 = subtract(%x, exp(%x)); multiply(%0, subtract(%0, negative(%0)))",
     "%0 = (let %v = subtract(%x, exp(%x)); exp(%v)); add(%0, negative(negative(%0)))",
     "let %g = fn (%q: float32) { subtract(%q, %x) }; %g(subtract(%x, exp(%x)))",
+    "%0 = fn (%q: float32) { subtract(%q, %x) }; %0(exp(%x))",
+    "negative(negative(negative(negative(%x))))",
+    "negative(subtract(negative(%x), exp(%x)))",
+    "negative(exp(negative(%x)))",
+    "subtract(%x, %x)",
+    "(subtract(%x, 2f), subtract(0f, %x), subtract(%x, 0f), subtract(5, 3))",
+    "%0 = negative(%x); (negative(%0), subtract(%x, %0), %0)",
 ]
 
 check_transfer = Check(

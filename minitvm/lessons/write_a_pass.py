@@ -74,10 +74,18 @@ def _run(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> mt.Function:
     main = candidate().visit(mod["main"])
     require(isinstance(main, mt.Function), "Visiting a function should give a function.")
     assert isinstance(main, mt.Function)
-    inputs = random_inputs(mod)
-    actual = mt.evaluate(mt.IRModule({**mod, "main": main}), *inputs)
-    same = same_value(mt.evaluate(mod, *inputs), actual)
-    require(same, "The program now gives a different answer.", your_result=main)
+    for seed in range(3):  # One input may be all negative, and hide what `nn.relu` does.
+        inputs = random_inputs(mod, seed)
+        expected = mt.evaluate(mod, *inputs)
+        actual = mt.evaluate(mt.IRModule({**mod, "main": main}), *inputs)
+        require(
+            same_value(expected, actual),
+            "The program now gives a different answer.",
+            your_result=main,
+            run_on=dict(zip(mod["main"].params, inputs, strict=True)),
+            expected=expected,
+            actual=actual,
+        )
     return main
 
 
@@ -92,7 +100,7 @@ def _judge_fold(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
 
 
 def _fusion_judge(*, chains: bool, may_repeat: bool) -> Judge:
-    """Make a judge that may insist on whole chains, and may let a shared call be repeated."""
+    """Make a judge that wants whole chains or single calls, and may let work be repeated."""
 
     def judge(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
         old, main = mod["main"], _run(candidate, mod)
@@ -107,6 +115,7 @@ def _fusion_judge(*, chains: bool, may_repeat: bool) -> Judge:
             expect(not mt.free_vars(kernel), "A primitive function may use only its parameters.")
             inside = [node for node in mt.post_order(kernel) if isinstance(node, mt.Call)]
             expect(all(map(is_elementwise, inside)), "Only elementwise calls belong in a kernel.")
+            expect(chains or len(inside) == 1, "Each call should have a kernel of its own.")
         uses, links = use_counts(old), list(filter(is_elementwise, _calls(old)))
         joins = [uses[call.args[0]] for call in links if is_elementwise(call.args[0])]
         enough = len(links) - (joins.count(1) if chains else 0)
@@ -119,8 +128,11 @@ def _fusion_judge(*, chains: bool, may_repeat: bool) -> Judge:
 
 
 def _cases(bodies: Mapping[str, str]) -> dict[str, mt.IRModule]:
-    main = "def @main(%x: Tensor[(3), float32])"
-    return {name: mt.parse(f"{main} {{ {body} }}") for name, body in bodies.items()}
+    def program(body: str) -> mt.IRModule:
+        double = "def @double(%y: float32) { add(%y, %y) }" if "@double" in body else ""
+        return mt.parse(f"{double} def @main(%x: Tensor[(3), float32]) {{ {body} }}")
+
+    return {name: program(body) for name, body in bodies.items()}
 
 
 _COUNTING = {
@@ -129,6 +141,15 @@ _COUNTING = {
     "a shared call": "%0 = exp(%x); add(%0, %0)",
     "a call of a function": "let %f = fn (%y: float32) { exp(%y) }; add(%x, %f(1f))",
     "a function as the callee": "%0 = fn (%y: float32) { exp(%y) }; add(%x, %0(1f))",
+    "a call as a function's argument": "%0 = fn (%y: float32) { exp(%y) }; %0(sum(%x))",
+    "a call as a variable's argument": "let %f = fn (%y: float32) { %y }; %f(sum(%x))",
+    "a call as a global's argument": "@double(sum(%x))",
+    "a call as the callee": "%0 = fn (%a: float32) { fn () { exp(%a) } }; %1 = %0(sum(%x)); %1()",
+    "a primitive function": "%0 = fn (%y: float32, Primitive=1) { exp(%y) }; %0(sum(%x))",
+    "calls that look alike": "(nn.relu(%x), nn.relu(%x), nn.relu(%x))",
+    "no arguments, and three": 'where(less(%x, zeros(shape=[3], dtype="float32")), %x, exp(%x))',
+    "branches": "if (less(sum(%x), 0f)) { exp(%x) } else { tanh(%x) }",
+    "no calls": "%x",
 }
 _FOLDING = {
     "one call": "add(%x, multiply(2f, 3f))",
@@ -138,6 +159,17 @@ _FOLDING = {
     "a call of a function": "let %f = fn (%y: float32) { exp(%y) }; add(%x, %f(add(1f, 1f)))",
     "a function as the callee": "%0 = fn (%y: float32) { add(%y, exp(1f)) }; add(%x, %0(1f))",
     "another dtype": 'add(cast(%x, dtype="float64"), cast(2f, dtype="float64"))',
+    "a call of a global": "add(@double(1f), @double(add(1f, 2f)))",
+    "a function's argument": "%0 = fn (%y: float32) { exp(%y) }; %0(add(1f, 2f))",
+    "a constant on the left": "subtract(subtract(1f, 3f), %x)",
+    "three arguments": "(where(True, %x, 1f), where(False, 1f, %x), where(less(1f, 2f), 3f, 4f))",
+    "no arguments": 'add(%x, ones(shape=[3], dtype="float32"))',
+    "tensors": 'add(%x, nn.relu(full(2f, shape=[2, 3], dtype="float32")))',
+    "a tensor of one element": "(%x, expand_dims(2f, axis=0))",
+    "only the attributes differ": "(clip(5f, a_min=0f, a_max=2f), clip(5f, a_min=0f, a_max=3f))",
+    "a result of zero": "add(%x, subtract(2f, 2f))",
+    "a shared call": "%0 = add(%x, exp(1f)); multiply(%0, %0)",
+    "branches": "if (less(sum(%x), exp(1f))) { add(%x, exp(2f)) } else { add(%x, exp(3f)) }",
 }
 _FUSING = {
     "one call": "exp(%x)",
@@ -149,6 +181,17 @@ _FUSING = {
     "a shared result": "%0 = exp(tanh(%x)); add(%0, %0)",
     "a fork": "%0 = exp(abs(%x)); add(tanh(%0), negative(%0))",
     "a result that add needs too": "%0 = exp(%x); add(tanh(negative(%0)), %0)",
+    "a long chain": "exp(negative(sqrt(tanh(sigmoid(nn.relu(negative(%x)))))))",
+    "two sets of attributes": "clip(exp(clip(%x, a_min=-1f, a_max=1f)), a_min=0f, a_max=2f)",
+    "one argument, but not elementwise": "exp(sum(tanh(expand_dims(abs(%x), axis=0)), axis=[1]))",
+    "a change of shape": 'exp(full(tanh(sum(%x)), shape=[2, 2], dtype="float32"))',
+    "no arguments": 'add(%x, exp(ones(shape=[3], dtype="float32")))',
+    "calls that look alike": "add(tanh(exp(%x)), negative(exp(%x)))",
+    "a shared add": "%0 = add(exp(%x), %x); multiply(tanh(%0), negative(%0))",
+    "three uses": "%0 = exp(%x); add(tanh(%0), add(negative(%0), sigmoid(%0)))",
+    "a result that a tuple needs too": "%0 = exp(%x); %1 = (tanh(%0), %0); (negative(%1.0), %1)",
+    "a result that a let needs too": "%0 = exp(%x); let %v = %0; add(tanh(%0), negative(%v))",
+    "branches": "if (less(exp(sum(%x)), 1f)) { tanh(exp(%x)) } else { negative(abs(%x)) }",
 }
 _PROGRAMS = programs(["constants", "dtypes", "let"])
 

@@ -79,6 +79,14 @@ def test_after_agrees_with_the_compiler_and_the_starter_with_before(names, start
         ("if function.is_primitive:", "if False:", "the inside of a primitive"),
         (" and callee.is_primitive", "", "not primitive"),
         ("while callee", "if callee", "a chain of variables"),
+        (ARGS, "[*map(self.visit, call.args[:2]), *call.args[2:]]", "three arguments"),
+        ("self.visit(arg)", "self.visit(arg) if type(arg) in (mt.Call, mt.Let) else arg", "not ca"),
+        ("super().visit_call(call)", "mt.Call(call.op, args, call.attrs)", "function as the"),
+        (
+            "while callee in self.values:",
+            "for _ in range(4):\n          if callee in self.values:",
+            "a long chain",
+        ),
     ],
 )
 def test_half_fixes_fail(variant, old, new, case):
@@ -137,6 +145,12 @@ def test_a_weak_pin_catches_only_its_share(notebooks, answer, body, caught):
         (("negate(call.args[1])", "call.args[1]"), "value has changed"),
         (("mt.negative(node)", "node * mt.const(-1.0)"), "neither rule makes"),
         (("call = super()", "self.memo_map.clear(); call = super()"), "done twice"),
+        (("call.args[0], negate(call.args[1])", "negate(call.args[1]), call.args[0]"), "two rules"),
+        (
+            ("else mt.neg", "else mt.const(-node.data) if type(node) is mt.Constant else mt.neg"),
+            "two rules",
+        ),
+        (("super().visit_call(call)", f"mt.Call(call.op, {ARGS}, call.attrs)"), "is left"),
     ],
 )
 def test_wrong_transfers_fail(variant, edits, complaint):
@@ -178,3 +192,23 @@ def test_every_position_of_every_control(names):
     for view in (stepper, lesson.old_and_new(names["chain"]), lesson.predict()):
         panels = [repr(view.move(**position)) for position in view.positions()]
         assert len(set(panels)) == len(panels)
+
+
+def test_an_inliner_that_knows_variables_by_name_fails(variant):
+    by_name = variant(
+        FIX,
+        *("values[let.var]", "values[let.var.name_hint]"),
+        *("while callee in", "while type(callee) is mt.Var and callee.name_hint in"),
+        *("values[callee]", "values[callee.name_hint]"),
+    )
+    assert "two variables with one name" in str(lesson.check(by_name))
+
+
+def test_an_empty_subclass_of_the_mended_pass_fails(answer):
+    empty = answer(FIX, "class Inliner(lesson.after): pass")
+    assert "leaves all the work" in lesson.check(empty).headline
+
+
+def test_a_changed_value_is_shown_with_its_input_and_program(variant):
+    report = lesson.check_transfer(variant(TRANSFER, "negate(call.args[1])", "call.args[1]"))
+    assert list(report.rows[-1]) == ["Your result", "Run on", "Expected", "Actual"]

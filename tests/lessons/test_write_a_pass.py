@@ -1,13 +1,22 @@
+import numpy as np
 import pytest
 
 import minitvm as mt
 from minitvm import views
+from minitvm.debug import random_inputs
+from minitvm.debug.report import show
 from minitvm.lessons import write_a_pass as lesson
 
 VISIT_SOURCE = ("self.visit(source)", "source")
 NO_ATTRS = (", link.attrs", "")
 ONLY_ARGS = "mt.Call(call.op, [self.visit(arg) for arg in call.args], call.attrs)"
 SUPER = "        super().visit_call(call)"
+KNOWN = "all(isinstance(arg, mt.Constant) for arg in new.args)"
+ACCEPTS = "not lesson.is_elementwise(call)"
+
+
+def skips_arguments(kind):
+    return SUPER, f"        (self.visit(call.op) if isinstance(call.op, {kind}) else {SUPER})"
 
 
 @pytest.mark.parametrize(
@@ -20,6 +29,26 @@ SUPER = "        super().visit_call(call)"
         ("count", ("isinstance(call.op, mt.Op)", "True"), "AttributeError"),
         ("count", ("def __init__(self):\n        self.counts", "counts"), "its own"),
         ("count", ("counts[call.op.name]", "counts[call.op]"), "Each key"),
+        ("count", skips_arguments("mt.Function"), "a function's argument"),
+        ("count", skips_arguments("mt.Var"), "a variable's argument"),
+        ("count", skips_arguments("mt.GlobalVar"), "a global's argument"),
+        ("count", (SUPER, "        list(map(self.visit, call.children()[:3]))"), "and three"),
+        ("count", (SUPER, f"{SUPER}\n    def visit_if(self, x): self.visit(x.cond)"), "branches"),
+        ("count", ("mt.Op):", "mt.Op) and call.args:"), "no arguments"),
+        ("count", ("self.counts.get(call.op.name, 0)", "(call.op.name in self.counts)"), "alike"),
+        ("fold", (KNOWN, KNOWN.replace("new.args", "new.args[:2]")), "three arguments"),
+        ("fold", (KNOWN, KNOWN.replace("Constant)", "Constant) and not arg.data.ndim")), "tensors"),
+        ("fold", ("isinstance(new.op, mt.Op)", "type(new.op) in (mt.Op, mt.GlobalVar)"), "global"),
+        ("fold", ("mt.evaluate(new)", "mt.evaluate(new).squeeze()"), "one element"),
+        ("fold", ("and known", "and known and mt.evaluate(new).any()"), "zero"),
+        ("wrap", (ACCEPTS, "len(call.args) != 1"), "Only elementwise"),
+        ("wrap", (ACCEPTS, "call.op.pattern != mt.Pattern.ELEMENTWISE"), "no arguments"),
+        ("wrap", ("super().visit_call(call)", "call.op(*map(self.visit, call.args))"), "one arg"),
+        ("wrap", ("self.types[source]", "shape=(3,), dtype=self.types[source].dtype"), "one arg"),
+        ("chain", ("elementwise(source)", "elementwise(source) and len(chain) < 4"), "long chain"),
+        ("chain", ("lesson.is_elementwise(source)", "len(source.children()) == 2"), "Only elem"),
+        ("wrap", ("call.op, [p]", "mt.negative if call.op is mt.abs else call.op, [p]"), "by add"),
+        ("shared", ("== 1", "!= 2"), "three uses"),
         ("fold", ("mt.evaluate(new)", "mt.evaluate(new).tolist()"), "another dtype"),
         ("fold", ("super().visit_call(call)", ONLY_ARGS), "`exp` on constants is left"),
         ("fold", ("isinstance(new.op, mt.Op) and known", "not mt.free_vars(new)"), "alone"),
@@ -113,3 +142,31 @@ def test_every_step_of_the_views_runs_with_the_solutions(notebooks, solution):
     for view in shown:
         for position in view.positions():
             assert "raised" not in repr(view.move(**position))
+
+
+def test_a_wrap_that_fuses_chains_fails(solution):
+    assert "of its own" in lesson.check_wrap(solution("write_a_pass.shared")).headline
+
+
+def test_a_changed_answer_is_shown_with_its_input(variant):
+    backwards = variant("write_a_pass.chain", "reversed(chain)", "chain")
+    [x] = random_inputs(lesson.check_chain.cases["a chain of two"])
+    panels = lesson.check_chain(backwards).rows[-1]
+    assert panels["Run on"] == f"%x = {show(x)}"
+    assert (panels["Expected"], panels["Actual"]) == (show(-np.exp(x)), show(np.exp(-x)))
+    assert "Primitive=1" in panels["Your result"]
+
+
+def test_a_fold_may_be_slow_and_leave_calls_without_arguments(answer):
+    source = """
+    class Fold(mt.ExprMutator):
+        def visit(self, expr):
+            def once(old, new):
+                known = {type(arg) for arg in getattr(old, "args", [])} == {mt.Constant}
+                return mt.const(mt.evaluate(old)) if known and isinstance(old.op, mt.Op) else new
+
+            for _ in mt.post_order(expr):
+                expr = mt.rewrite(expr, once)
+            return expr
+    """
+    assert lesson.check_fold(answer("write_a_pass.fold", source)).passed
