@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import minitvm as mt
 from minitvm import views
 from minitvm.ir.types import Array, Dim, Shape
-from minitvm.lessons.checker import Check, Pin, agrees_with, compare, must_raise
+from minitvm.lessons.checker import Check, Pin, agrees_with, compare, must_raise, require
 from minitvm.ops.reshaping import target_shape
 from minitvm.ops.rules import product
 from minitvm.views.quizzes import Quiz
@@ -113,8 +113,15 @@ def _judge(rule: Rule, case: tuple[Shape, Ints]) -> None:
     shape, newshape = case
     attrs = before.complete({"newshape": newshape})
     judge = agrees_with(lambda data: mt.reshape.rule(data, **attrs), mt.TypeCheckError)
+
+    def result_type(data: mt.TensorType) -> mt.TensorType:
+        result = rule(data, **attrs)
+        advice = "To accept a call, it gives the result's type. To refuse one, it raises."
+        require(result is not None, f"The rule gave `None`. {advice}")
+        return result
+
     for dtype in ("float32", "int8"):
-        judge(lambda data: rule(data, **attrs), (mt.TensorType(shape, dtype),))
+        judge(result_type, (mt.TensorType(shape, dtype),))
 
 
 def _half_fix(
@@ -169,6 +176,21 @@ check = Check(
         ((None, 3), (-1,)),
         ((), (1, 1)),
         ((0, 3), (3,)),
+        ((0, 3), (0, 5)),
+        ((2, 3), ()),
+        ((1, 1), ()),
+        ((), (2,)),
+        ((None, 3), (8,)),
+        ((2, None), (0, 0, 5)),
+        ((2, 3), (-2, 1)),
+        ((2, 3), (-2, 2)),
+        ((2, 3, 4), (-3, 4)),
+        ((2, 3, 4), (-3,)),
+        ((6,), (-4, 2, 2)),
+        ((6, 2), (-4, -1, 2)),
+        ((2, 3, 4, 5), (5, 4, 3, 2)),
+        ((2, 3, 4, 5), (2, 3, 4, 6)),
+        ((1000, 1000), (1_000_001,)),
     ],
     st.tuples(
         st.lists(st.sampled_from([1, 2, 3, 4, 6, None]), max_size=3).map(tuple),
@@ -209,6 +231,19 @@ check_transfer = Check(
         ([(2, 3), (2, 3)], 2),
         ([(2, 3), (2, 3)], -3),
         ([(0, 3), (1, 3), (5, 3)], -2),
+        ([(2, 3), (2, 4), (2, 3)], 0),
+        ([(2, 3, 4), (2, 4, 3)], 0),
+        ([(1, 2, 3, 4), (1, 2, 3, 5)], 1),
+        ([(1, 2, 3, 4), (1, 2, 3, 5)], 3),
+        ([(1, 2, 3, 4), (5, 2, 3, 4)], -4),
+        ([(2,), (2,), (3,), (1,), (4,)], 0),
+        ([(2, 3)] * 4 + [(2, 4)], 0),
+        ([(2, 3), (0, 4)], 0),
+        ([(2, 0), (2, 3)], 0),
+        ([(0, 3), (0, 3)], 0),
+        ([(2, 3)], -1),
+        ([(2, 3)], 2),
+        ([(2,), ()], 0),
         ([(), ()], 0),
         ([], 0),
     ],

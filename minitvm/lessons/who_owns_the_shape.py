@@ -145,14 +145,24 @@ check_pin = Pin(
 Shapes = dict[str, tuple[int, ...]]
 
 
-def _network(inputs: Shapes) -> mir.Graph:
-    """Give each input a ReLU as an output and, if it is an image, a pooled copy as another."""
-    source = mir.Graph()
+def _results(source: mir.Graph, inputs: Shapes) -> list[tuple[str, mir.Producer]]:
+    """Add the inputs to a graph, and list tensors made from them, each with its formula."""
+    results: list[tuple[str, mir.Producer]] = []
     for name, shape in inputs.items():
         data = source.input(name, shape)
-        source.output(f"relu_{name}", source.relu(data))
+        results += [(f"relu({name})", source.relu(data)), (name, data), (name, data)]
         if len(shape) == 4:
-            source.output(f"pool_{name}", source.avg_pool(data, (2, 2), (2, 2)))
+            square, tall = (source.avg_pool(data, window, window) for window in [(2, 2), (2, 1)])
+            results.append((f"relu(pool_2x1({name}))", source.relu(tall)))
+            results.append((f"pool_2x2({name})", square))
+    return results
+
+
+def _network(inputs: Shapes) -> mir.Graph:
+    """Make the outputs last, so that the newest node is seldom the one that goes out."""
+    source = mir.Graph()
+    for number, (_, tensor) in enumerate(_results(source, inputs)):
+        source.output(f"y{number}", tensor)
     return source
 
 
@@ -160,24 +170,31 @@ def _outputs(graph: loco.Graph) -> dict[str, object]:
     return {f"outputs[{x.index}]": (x.name, x.dtype, x.shape) for x in graph.outputs}
 
 
-def _wiring(graph: loco.Graph) -> dict[str, object]:
-    numbers = {node: number for number, node in enumerate(graph.nodes)}
+def _wiring(graph: loco.Graph) -> dict[str, list[str]]:
+    """Say which nodes are pushed to each output. A `Push` with no link has the index None."""
     pushes = [node for node in graph.nodes if isinstance(node, Push)]
-    return {f"Push of node {numbers.get(x.input)}": f"index {x.index}" for x in pushes}
+    others: list[object] = [node for node in graph.nodes if not isinstance(node, Push)]
+    names = {node: f"{type(node).__name__} (node {i})" for i, node in enumerate(others)}
+    wiring: dict[str, list[str]] = {}
+    for push in pushes:
+        source = names.get(push.input, f"a stray {type(push.input).__name__}")
+        wiring.setdefault(f"Push with index {push.index} reads", []).append(source)
+    return wiring
 
 
 def _judge(converter: type[loco.Transformer], inputs: Shapes) -> None:
     expected, graph = (each().transform(_network(inputs)) for each in (after, converter))
     compare(_outputs(expected), _outputs(graph), "An output's name, dtype or shape is wrong.")
-    compare(_wiring(expected), _wiring(graph), "A `Push` is missing, or wrongly linked.")
+    compare(_wiring(expected), _wiring(graph), "A `Push` is missing, extra or wrongly linked.")
     kept = [node for node in graph.nodes if isinstance(node, OldPush)]
     require(not kept, "An `OldPush` is still in use, so the deprecated class cannot be deleted.")
 
 
 def _describe(inputs: Shapes) -> str:
     lines = [f"input {name} of shape {shape}" for name, shape in inputs.items()]
-    names = [output.name for output in after().transform(_network(inputs)).outputs]
-    return "\n".join([*lines, f"outputs: {', '.join(names)}"])
+    for number, (formula, _) in enumerate(_results(mir.Graph(), inputs)):
+        lines.append(f"output y{number} = {formula}")
+    return "\n".join(lines)
 
 
 _even = st.sampled_from([2, 4, 6, 8])
@@ -210,7 +227,8 @@ def _judge_resize(resize: Any, case: tuple[Shapes, str, tuple[int, ...]]) -> Non
     pushes = [node for node in graph.nodes if isinstance(node, Push)]
     middle = [node for node in graph.nodes if not isinstance(node, loco.Pull | Push)]
     graph.nodes = [*reversed(pulls), *middle, *reversed(pushes)]
-    if any(extent % 2 for extent in shape[1:3]):
+    is_pooled = len(inputs[name]) == 4
+    if is_pooled and (len(shape) != 4 or any(extent % 2 for extent in shape[1:3])):
         must_raise(TypeCheckError, resize, graph, name, shape)
         message = "The shape was refused, so the graph must be as it was."
     else:
@@ -228,6 +246,11 @@ check_transfer = Check(
         ({"x": (1, 4, 4, 3)}, "x", (1, 8, 6, 3)),
         ({"x": (5,), "z": (1, 4, 4, 3)}, "z", (1, 2, 2, 1)),
         ({"x": (1, 4, 4, 3)}, "x", (1, 5, 4, 3)),
+        ({"x": (1, 4, 4, 3)}, "x", (4, 4, 2)),
+        ({"x": (2, 3)}, "x", (3, 5, 7)),
+        ({"x": (2, 3)}, "x", ()),
+        ({"z": (), "x2": (2,), "x": (2,), "x3": (2,)}, "x", (3,)),
+        ({"z": (2,), "x": (1, 4, 4, 3)}, "x", (1, 4, 3, 3)),
     ],
     st.tuples(
         st.fixed_dictionaries({"x": _images, "z": _images}),

@@ -47,6 +47,12 @@ def test_each_input_of_the_printed_pin_is_needed(solution):
         ("None not in data.shape and ", ""),
         ("None not in shape", "0 not in newshape"),
         ("shape, data.dtype", "shape"),
+        ("have != want", "have != want and min(newshape, default=0) >= 0"),
+        ("have != want", "have != want and -1 not in newshape"),
+        ("have != want", "have != want or not have"),
+        ("have != want", "not math.isclose(have, want, rel_tol=1e-5)"),
+        ("math.prod(data.shape)", "math.prod(data.shape[:3])"),
+        ("have != want", "shape and have != want"),
     ],
 )
 def test_half_fixes_fail(variant, edits):
@@ -78,6 +84,12 @@ def test_the_starter_is_before(starter):
         ("for shape in shapes:", "for shape in shapes[:2]:"),
         ("shape[i] != first[i]", "shape[i] not in (1, first[i])"),
         ("if not shapes:", "if False:"),
+        ("for shape in shapes:", "for shape in shapes[:3]:"),
+        ("for shape in shapes:", "for shape in shapes[-1:]:"),
+        ("for shape in shapes:", "for shape in filter(all, shapes):"),
+        ("in range(rank)", "in range(min(rank, 3))"),
+        ("shape[i] != first[i]", "first[i] and shape[i] != first[i]"),
+        ("    first, rank", "    if len(shapes) == 1:\n        return shapes[0]\n    first, rank"),
     ],
 )
 def test_wrong_transfers_fail(variant, edits):
@@ -110,3 +122,32 @@ def test_the_printed_diff_is_true(notebooks):
     for op, signs in (lesson.before, " -"), (lesson.after, " +"):
         body = inspect.getsource(op.rule).splitlines()[1:]
         assert re.findall(f"(?m)^[{signs}](    .*)", cell) == body
+
+
+@pytest.mark.parametrize("count", ["math.prod", "np.prod"])
+def test_a_rule_that_trips_on_a_question_mark_is_not_asked_about_return(variant, count):
+    guard = "None not in data.shape and None not in shape"
+    careless = variant(FIX, guard, "True", "math.prod(data.shape)", f"{count}(data.shape)")
+    report = str(lesson.check(careless))
+    assert "a `None` inside `data`" in report
+    assert "`return`" not in report
+
+
+@pytest.mark.parametrize("pair", [((2, 3), [None, 3]), ((2, 3), None), (None, [6])])
+def test_a_pin_with_a_misplaced_none_is_not_asked_about_return(pair):
+    report = lesson.check_pin([pair])
+    assert not report.passed
+    assert "`return`" not in str(report)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("return mt", "mt"),
+        ("    if None", "    if None in shape:\n        return None\n    if None"),
+    ],
+)
+def test_a_rule_that_gives_none_is_told_what_to_give(variant, edit):
+    report = str(lesson.check(variant(FIX, *edit)))
+    assert "gives the result's type" in report
+    assert "missing" not in report

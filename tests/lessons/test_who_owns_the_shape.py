@@ -49,6 +49,12 @@ def test_a_pin_must_run_the_converter():
         ("loco.link(output, push)", ""),
         ("loco.link(output, push)", "push.index = 0"),
         ("self.converted[op.input]", "self.graph.nodes[0]"),
+        ("self.converted[op.input]", "self.graph.nodes[-1]"),
+        ("self.converted[op.input]", "op.input"),
+        ("op.input.shape", "list(self.converted)[-1].shape"),
+        ("self.converted[op.input]", "self.converted.pop(op.input)"),
+        ("link(output, push)", "link(output, self.graph.add(loco.Push(push.input)))"),
+        ("self.graph.add(loco.Push(self.converted[op.input]))", "loco.Push(None)"),
         ("loco.Push(self.converted[op.input])", "lesson.OldPush(self.converted[op.input])"),
     ],
 )
@@ -74,6 +80,14 @@ def test_the_starter_is_before(starter):
         ("pull.shape = old_shape", "pass"),
         ("        raise\n", "        return\n"),
         ("= shapes[node]", "= shape"),
+        ("port.name == name]", "name in port.name][:1]"),
+        ("= shapes[node]", "= shapes[node] or graph.outputs[node.index].shape"),
+        ("pull.shape = old_shape", "pulls[0].shape = old_shape"),
+        (
+            "    try:",
+            "    if any(n % 2 for n in shape[1:3]):\n        pull.shape = old_shape\n"
+            "        raise mt.TypeCheckError('odd')\n    try:",
+        ),
         ("graph.outputs[node.index]", "graph.outputs[graph.nodes.index(node) - len(graph.nodes)]"),
     ],
 )
@@ -104,3 +118,38 @@ def test_the_printed_diff_is_true(notebooks):
     for version, signs in (lesson.before, " -"), (lesson.after, " +"):
         source = re.sub(r' *""".*\n', "", inspect.getsource(version.visit_output))
         assert re.findall(f"(?m)^[{signs}](    .*)", cell) == source.splitlines()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "pass",
+        "def visit_output(self, op): super().visit_output(op)",
+        "def visit_outputs(self, op): raise NotImplementedError",
+    ],
+)
+def test_a_converter_that_leaves_the_work_to_ours_fails(answer, body):
+    idle = answer(FIX, f"class Converter(loco.Transformer):\n    {body}")
+    assert "leaves all the work" in lesson.check(idle).headline
+
+
+def test_a_fix_may_put_each_push_straight_after_its_input(variant):
+    move = "nodes = self.graph.nodes; nodes.insert(nodes.index(push.input) + 1, nodes.pop())"
+    assert lesson.check(variant(FIX, "loco.link", f"{move}; loco.link")).passed
+
+
+def test_a_resize_may_try_the_shape_on_a_copy(answer):
+    source = """
+    import copy
+
+    def resize(graph, name, shape):
+        trial = copy.deepcopy(graph)
+        for node in trial.nodes:
+            if isinstance(node, loco.Pull) and trial.inputs[node.index].name == name:
+                node.shape = shape
+        for node, found in loco.infer_shapes(trial).items():
+            if isinstance(node, loco.Push):
+                trial.outputs[node.index].shape = found
+        graph.nodes, graph.outputs = trial.nodes, trial.outputs
+    """
+    assert lesson.check_transfer(answer(TRANSFER, source)).passed
