@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 MAX_TEXT_LENGTH = 2**28
 """Characters in a program's text, constants included."""
@@ -32,15 +33,32 @@ MAX_VISIT_DEPTH = 2_000
 
 
 class Error(Exception):
-    """A fault in a program. `message` says what is wrong, and `excerpt` shows where."""
+    """A fault in a program. `message` says what is wrong, and `excerpt` shows where.
+
+    `place` is the excerpt itself, or else an `ir.blame.Place`: nodes, printed only when asked for.
+    """
 
     def __init__(self, message: str, excerpt: str = "") -> None:
         super().__init__(message)
         self.message = message
-        self.excerpt = excerpt
+        self.place: object = excerpt
+
+    @property
+    def excerpt(self) -> str:
+        """The lines at fault, with carets under the place."""
+        return str(self.place)
+
+    @excerpt.setter
+    def excerpt(self, text: str) -> None:
+        self.place = text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Nodes cannot be pickled, so an error goes to another process with its excerpt instead.
+        return type(self), self.args, vars(self) | {"place": self.excerpt}
 
     def __str__(self) -> str:
-        return f"{self.message}\n{self.excerpt}" if self.excerpt else self.message
+        excerpt = self.excerpt
+        return f"{self.message}\n{excerpt}" if excerpt else self.message
 
 
 class ParseError(Error):

@@ -28,9 +28,9 @@ from minitvm.ir import (
     post_order,
 )
 from minitvm.ir.analysis import scope_fault
+from minitvm.ir.blame import blame, misplaced
 from minitvm.ir.types import Dim, compatible
 from minitvm.ops.apply import call_type, type_of
-from minitvm.text.printer import blame
 
 
 def infer_type(program: IRModule | Expr) -> dict[Expr, Type]:
@@ -50,7 +50,7 @@ class TypeInferencer:
             if fault := scope_fault(root, closed=program is self.mod):
                 var, problem = fault
                 message = f"The program is not well formed: %{var.name_hint} {problem}."
-                raise blame(TypeCheckError(message), program, var)
+                raise blame(TypeCheckError(message), program, var, misplaced(root, var))
             order = post_order(root)
             self.values = {node.var: node.value for node in order if isinstance(node, Let)}
             for node in order:

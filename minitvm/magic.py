@@ -7,9 +7,9 @@ from IPython.core.error import UsageError
 
 from minitvm import views
 from minitvm.errors import Error, TypeCheckError
-from minitvm.infer import infer_type
-from minitvm.text import parse
+from minitvm.infer import TypeInferencer
 from minitvm.text.printer import pretty
+from minitvm.text.source import Source
 
 
 def register(shell: Any) -> None:
@@ -25,16 +25,18 @@ def register(shell: Any) -> None:
         if name and (not name.isidentifier() or keyword.iskeyword(name)):
             raise UsageError(f"Expected one Python name after %%relay, found {name!r}.")
         try:
-            mod = parse(f"\n{cell}")  # The magic itself is line 1 of the cell.
+            source = Source(f"\n{cell}")  # The magic itself is line 1 of the cell.
         except Error as error:
             kept = f"\n{name} is unchanged." if name in shell.user_ns else ""
             raise UsageError(f"{error}{kept}") from None
+        mod, inferencer = source.mod, TypeInferencer()
         if name:
             shell.user_ns[name] = mod
         try:
-            code = pretty(mod, infer_type(mod))
+            code = pretty(mod, inferencer.infer(mod))
         except TypeCheckError as error:
-            fault = views.text(error.message, "bad"), views.listing(error.excerpt)
+            told = source.explain(error, inferencer.types)
+            fault = views.text(told.message, "bad"), views.listing(told.excerpt)
             return views.column(*fault, views.graph(mod))
         return views.column(views.listing(code), views.graph(mod))
 

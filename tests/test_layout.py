@@ -14,8 +14,13 @@ ORDER = [
     "cli", "__main__", "__init__",
 ]  # fmt: skip
 
-# One-line conveniences on nodes and modules, which import inside the method.
-LAZY = {("ir/nodes.py", "ops"), ("ir/nodes.py", "text"), ("ir/module.py", "text")}
+# One-line conveniences on nodes, modules and places, which import inside the method.
+LAZY = {
+    ("ir/nodes.py", "ops"),
+    ("ir/nodes.py", "text"),
+    ("ir/module.py", "text"),
+    ("ir/blame.py", "text"),
+}
 
 
 def imported_layers(tree):

@@ -25,13 +25,15 @@ MIXES = [
     FEATURES,
     ["let", "if", "closures", "tuples"],
     ["let", "primitives", "globals", "recursion", "closures"],
+    ["annotations", "unknown", "closures", "primitives", "globals", "recursion"],
+    ["hazards", "constants", "duplicates", "unknown", "if"],
     ["unknown", "constants", "duplicates", "chains", "layers", "shapes", "dtypes"],
 ]
 
 
 @pytest.fixture(scope="module")
 def mods():
-    return [random_program(seed, MIXES[seed % len(MIXES)]) for seed in range(100)]
+    return [random_program(seed, MIXES[seed % len(MIXES)]) for seed in range(150)]
 
 
 @pytest.mark.parametrize("a_pass", PASSES)
@@ -44,6 +46,13 @@ def test_a_pass_keeps_type_value_and_well_formedness_and_spares_its_input(a_pass
         changed += not mt.structural_equal(mod, a_pass()(mod))
         assert mod.astext() == text
     assert changed >= 5, "The programs give this pass too little to do."
+
+
+@pytest.mark.parametrize("a_pass", PASSES)
+def test_a_pass_keeps_the_very_type_with_every_question_mark(a_pass, mods):
+    for mod in mods:
+        after = a_pass()(mod)
+        assert mt.infer_type(after)[after["main"]] == mt.infer_type(mod)[mod["main"]], mod
 
 
 def test_the_passes_work_in_any_order(mods):

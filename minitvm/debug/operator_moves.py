@@ -13,7 +13,7 @@ import numpy as np
 from minitvm import ops
 from minitvm.debug.builder import Builder, Move, at_run_time
 from minitvm.errors import TypeCheckError
-from minitvm.ir import Call, Constant, Expr, Op, TensorType, TupleType
+from minitvm.ir import Call, Constant, Expr, Op, TensorType, TupleType, const
 from minitvm.ir.types import DTYPES, is_static
 from minitvm.ops import layers, nn
 from minitvm.ops.apply import call_type
@@ -183,3 +183,14 @@ layer = calling(
     _on_image(_with(nn.avg_pool2d, **_POOL, count_include_pad=[False, True])),
     _on_image(_with(nn.global_avg_pool2d)),
 )
+
+_HUGE = 100_000
+HAZARDS: list[Callable[[Expr, Expr], Call]] = [
+    lambda _, scalar: ops.full(scalar, shape=(_HUGE, _HUGE)),
+    lambda _, scalar: ops.cast(scalar, "int32") / const(0),
+    # The result is small, but the padded image is not.
+    lambda _, scalar: nn.max_pool2d(ops.expand_dims(scalar, 0, 4), padding=_HUGE, strides=_HUGE),
+    # Only a `?` lets this through inference.
+    lambda tensor, _: ops.reshape(tensor, newshape=(_HUGE + 3,)),
+]
+"""Calls that fail if they run. Each is built on a tensor, or on a float32 scalar."""

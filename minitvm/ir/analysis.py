@@ -1,6 +1,7 @@
 """Questions about variables: which are bound, which are free, and whether the rules are kept."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from minitvm.ir.collector import collector_paused
 from minitvm.ir.nodes import Expr, Function, Let, Var
@@ -26,18 +27,23 @@ def free_vars(expr: Expr) -> list[Var]:
 
 
 def _free_vars(scopes: Scopes) -> list[Var]:
+    # The whole expression may be a variable.
+    free = {scopes.order[-1], *[var for var, _, _ in stray_uses(scopes)]}
+    return [node for node in scopes.order if node in free and isinstance(node, Var)]
+
+
+def stray_uses(scopes: Scopes) -> Iterator[tuple[Var, Expr, int]]:
+    """Yield each use that no binder covers: the variable, its user, and which of its uses it is."""
     bound_in: dict[Var, list[Scope]] = {}
     for node, inner in scopes.opened.items():
         if isinstance(node, Let) and isinstance(node.value, Function):
             inner = inner + scopes.opened[node.value]  # The function may call itself.
         for var in binds(node):
             bound_in.setdefault(var, []).extend(inner)
-    free = {scopes.order[-1]}  # The whole expression may be a variable.
     for node in scopes.order:
-        for child, scope in scopes.uses(node):
+        for number, (child, scope) in enumerate(scopes.uses(node)):
             if isinstance(child, Var) and not any(map(scope.is_within, bound_in.get(child, ()))):
-                free.add(child)
-    return [node for node in scopes.order if node in free and isinstance(node, Var)]
+                yield child, node, number
 
 
 def scope_fault(expr: Expr, *, closed: bool = False) -> tuple[Var, str] | None:

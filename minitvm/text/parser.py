@@ -53,6 +53,11 @@ _TYPE_COMMENT = re.compile(r"\s*(?:/\*[^*]*\*/\s*)??/\*\s*ty=(.*?)(?:\s+span=.*?
 _CONSTANTS = {"True": True, "False": False, "None": None, "nullptr": None}
 
 
+def normalise(text: str) -> str:
+    """Drop a byte-order mark, and make all line ends alike."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 class Parser:
     """Reads Relay text. One parser reads one text at a time."""
 
@@ -83,7 +88,7 @@ class Parser:
         """Read a module, or a bare function or expression as a module's `main`."""
         if len(text) > MAX_TEXT_LENGTH:
             raise ParseError(f"The text is past the limit of {MAX_TEXT_LENGTH:,} characters.")
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = normalise(text)
         self._reset(text)
         try:
             section = _METADATA.search(text)
@@ -117,8 +122,11 @@ class Parser:
             return "NONE" if _CONSTANTS[word] is None else "BOOL"
         return "NAME"
 
+    def _reader(self, rule: str) -> Any:
+        return self._lark.parse_interactive(start=rule)
+
     def _read(self, rule: str, start: int, end: int) -> Any:
-        reader: Any = self._lark.parse_interactive(start=rule)
+        reader = self._reader(rule)
         for token in self.tokens(self._text, start, end):
             try:
                 result = reader.feed_token(token)

@@ -8,9 +8,8 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
-from minitvm.errors import Error, mark
 from minitvm.ir import (
     Call,
     Constant,
@@ -33,8 +32,6 @@ from minitvm.ir.types import Array, tuple_text
 from minitvm.ops.placeholder import Placeholder, is_missing_constant
 from minitvm.text.metadata import write_metadata
 from minitvm.text.scalars import float_text, scalar_text
-
-E = TypeVar("E", bound=Error)
 
 # TVM takes these for keywords or numbers, even after a % or an @.
 _RESERVED = re.compile(
@@ -137,9 +134,13 @@ class Printer:
                 self.function(function, f"def {self.global_name(name)}", "\n", "")
         else:
             self.begin(program)
-            self.lines += [f"free_var {self.declare(var)};" for var in free_vars(program)]
+            self.lines += [f"free_var {self.declare(var)};" for var in self.free(program)]
             self.block(self._schedules[program].top, "")
         self.text = "\n".join(self.lines).rstrip()
+
+    def free(self, expr: Expr) -> list[Var]:
+        """List the variables to declare above a bare expression."""
+        return free_vars(expr)
 
     def begin(self, root: Expr) -> None:
         """Start on a module's function, or on a bare expression."""
@@ -257,32 +258,3 @@ class Printer:
     def spot(self, node: Expr, text: str) -> str:
         """Pass on the text that stands for a node, with signs round it if it is the marked one."""
         return f"\x01{text}\x02" if node is self.marked else text
-
-
-def excerpt(program: IRModule | Expr, node: Expr) -> str:
-    """Quote the line on which a node stands, marked, after the two lines before it.
-
-    A variable stands on many lines. The first and the last are quoted: of those that bind it, if
-    it is bound more than once.
-    """
-    lines = Printer(program, marked=node).text.split("\n")
-    found = [i for i, line in enumerate(lines) if "\x01" in line]
-    binders = [i for i in found if re.search(r"(\blet |\bfn \(.*|^def .*)\x01%", lines[i])]
-    found = binders if len(binders) > 1 else found
-    quoted: dict[int, str] = {}
-    for i in found[:1] + found[-1:]:
-        for j in range(max(0, i - 2), i + 1):
-            plain = lines[j].replace("\x01", "").replace("\x02", "")
-            start, end = lines[j].find("\x01"), lines[j].find("\x02")
-            quoted[j] = mark(plain, j + 1, start, end - start - 1)
-    return "\n".join(quoted.values())
-
-
-def blame(error: E, program: IRModule | Expr, node: Expr) -> E:
-    """Give an error the place at fault, unless it has one."""
-    if not error.excerpt:
-        try:
-            error.excerpt = excerpt(program, node)
-        except Error:  # The program nests too deeply to be printed.
-            error.excerpt = f"      | {node!r:.160}"
-    return error

@@ -1,6 +1,10 @@
 """Conversion to A-normal form."""
 
-from minitvm.ir import Expr, Function, GlobalVar, If, IRModule, Let, Op, Var
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from minitvm.infer import infer_type
+from minitvm.ir import Expr, Function, GlobalVar, If, IRModule, Let, Op, Type, Var
 from minitvm.ir.collector import collector_paused
 from minitvm.ir.scopes import Bind, Block, Schedule
 from minitvm.ir.traversal import is_primitive
@@ -19,22 +23,23 @@ class ToANormalForm(Pass):
 
     @collector_paused()
     def run_on(self, function: Function, mod: IRModule) -> Function:
-        return _Converter(function).function(function)
+        return _Converter(function, cache(lambda: infer_type(mod))).function(function)
 
 
 class _Converter:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, types: Callable[[], Mapping[Expr, Type]]) -> None:
+        self.types = types
         self.schedule = Schedule(function, enter_primitives=False)
         self.names: dict[Expr, Expr] = {}
         self.count = 0
         # A value that has a `let` of its own keeps that variable. A function must, to call itself.
-        unshared = self.schedule.scopes.unshared_let_values()
+        self.unshared = self.schedule.scopes.unshared_let_values()
         self.own: dict[Expr, Var] = {
             let.value: let.var
             for let in self.schedule.scopes.opened
             if isinstance(let, Let)
             and not isinstance(let.value, Var | GlobalVar | Let)
-            and (isinstance(let.value, Function) or let.value in unshared)
+            and (isinstance(let.value, Function) or let.value in self.unshared)
         }
 
     def name(self, node: Expr) -> Expr:
@@ -64,6 +69,9 @@ class _Converter:
                 value = self.rebuild(step)
                 self.names[step] = var = self.own.get(step) or self.fresh()
                 bindings.append((var, value))
+                if self.retypes(var, step):  # Its other users must not see that annotation.
+                    self.names[step] = plain = self.fresh(self.types()[step])
+                    bindings.append((plain, var))
         return self.name(block.result)
 
     def rebuild(self, node: Expr) -> Expr:
@@ -74,6 +82,12 @@ class _Converter:
             return If(self.name(node.cond), *[self.chain(b) for b in self.schedule.blocks[node]])
         return node.with_children([self.name(child) for child in node.children()])
 
-    def fresh(self) -> Var:
+    def retypes(self, var: Var, value: Expr) -> bool:
+        """Tell whether a variable's annotation gives a shared value another type."""
+        if var.type_annotation is None or value in self.unshared:
+            return False
+        return var.type_annotation != self.types()[value]
+
+    def fresh(self, annotation: Type | None = None) -> Var:
         self.count += 1
-        return Var(f"t{self.count - 1}")
+        return Var(f"t{self.count - 1}", annotation)

@@ -5,15 +5,33 @@ from functools import cache
 from typing import Any
 
 from minitvm.infer import infer_type
-from minitvm.ir import Call, Constant, Expr, Function, IRModule, Op, Tuple, Type, rewrite
+from minitvm.ir import (
+    Call,
+    Constant,
+    Expr,
+    Function,
+    IRModule,
+    Op,
+    TensorType,
+    Tuple,
+    TupleType,
+    Type,
+    rewrite,
+)
 from minitvm.ir.attrs import NO_ATTRS, Attrs
 from minitvm.ir.equality import attrs_key, constant_key
 from minitvm.ir.scopes import Scopes
 from minitvm.ir.traversal import op_name
 from minitvm.ir.types import is_static
+from minitvm.ops.registry import OPS
+from minitvm.ops.rules import TooLarge, check_size
 from minitvm.transform.base import Pass
 
 Key = tuple[object, ...]
+
+# The operators whose failures can be foreseen from types. Those with a window pad their input,
+# which may take it past the size limit. Of a placeholder or a user's operator we know nothing.
+_DEPENDABLE = {op for op in OPS.values() if "padding" not in op.attributes}
 
 
 class EliminateCommonSubexpr(Pass):
@@ -76,7 +94,19 @@ class EliminateCommonSubexpr(Pass):
 
 
 def _may_fail(call: Expr, types: Mapping[Expr, Type]) -> bool:
-    """Tell whether a well-typed call could raise: an integer division, or a check of a `?`."""
-    args = [types[arg] for arg in call.children()[1:]]
-    divides_integers = op_name(call) == "divide" and "float" not in str(types[call])
-    return divides_integers or not all(map(is_static, args))
+    """Tell whether a well-typed call could raise."""
+    op, *args = call.children()
+    result = types[call]
+    divides_integers = op_name(call) == "divide" and "float" not in str(result)
+    checks_unknowns = not all(is_static(types[arg]) for arg in args)
+    return op not in _DEPENDABLE or divides_integers or checks_unknowns or _too_large(result)
+
+
+def _too_large(result: Type) -> bool:
+    if not isinstance(result, TensorType):
+        return isinstance(result, TupleType) and any(map(_too_large, result.fields))
+    try:
+        check_size(result.shape, result.dtype)
+    except TooLarge:
+        return True
+    return False

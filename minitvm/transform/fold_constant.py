@@ -1,5 +1,7 @@
 """Constant folding."""
 
+from functools import cache
+
 from minitvm.errors import EvaluationError, TypeCheckError
 from minitvm.ir import (
     Call,
@@ -14,8 +16,9 @@ from minitvm.ir import (
     rewrite,
 )
 from minitvm.ir.analysis import let_values
+from minitvm.ir.blame import blame
+from minitvm.ir.scopes import Schedule
 from minitvm.ops.apply import TensorLimitError, Value, call_type, call_value, type_of
-from minitvm.text.printer import blame
 from minitvm.transform.base import Pass
 
 
@@ -26,19 +29,29 @@ class FoldConstant(Pass):
         add(%x, multiply(%two, %two))      =>     add(%x, 4f)
 
     As in TVM, a call with no arguments, such as `zeros`, stays: it is smaller than its value.
+    So does a call that fails, but one past the size limit is refused if every run would reach it.
     """
 
     def run_on(self, function: Function, mod: IRModule) -> Function:
         values = let_values(function)
         constants: dict[Expr | None, Constant] = {}
 
+        @cache
+        def always_run() -> set[object]:
+            is_main = function is mod.get("main")
+            return set(Schedule(function).blocks[function][0].steps if is_main else ())
+
         def fold(old: Expr, new: Expr) -> Expr:
             match new:
                 case Call(Op(), args) if args:
                     try:
                         new = _fold_call(new)
-                    except (TypeCheckError, TensorLimitError) as error:
+                    except TypeCheckError as error:
                         raise blame(error, mod, old) from None
+                    except EvaluationError as error:
+                        # The call stays, since it may never run. If it does run, it fails then.
+                        if isinstance(error, TensorLimitError) and old in always_run():
+                            raise blame(error, mod, old) from None
                 case TupleGetItem(Tuple(fields), index) if index < len(fields):
                     new = fields[index]
                 case Var(_, annotation) if values.get(old) in constants:
@@ -58,12 +71,7 @@ def _fold_call(call: Call) -> Expr:
     if any(arg is None for arg in args):
         return call
     call_type(call.op, [type_of(arg) for arg in args], call.attrs)
-    try:
-        result = call_value(call.op, args, call.attrs)
-    except TensorLimitError:
-        raise
-    except EvaluationError:
-        return call  # It may stand in a branch that never runs. If it does run, it fails then.
+    result = call_value(call.op, args, call.attrs)
     return Tuple(map(Constant, result)) if isinstance(result, tuple) else Constant(result)
 
 

@@ -4,7 +4,7 @@ from functools import cache
 from itertools import count
 
 from minitvm.infer import infer_type
-from minitvm.ir import Expr, Function, FuncType, GlobalVar, IRModule, Var, free_vars, rewrite
+from minitvm.ir import Expr, Function, FuncType, GlobalVar, IRModule, Let, Var, free_vars, rewrite
 from minitvm.ir.analysis import let_values
 from minitvm.transform.base import Pass
 
@@ -27,12 +27,19 @@ class LambdaLift(Pass):
         def lift(old: Function, new: Function, itself: Expr | None) -> Expr:
             signature = types()[old]
             assert isinstance(signature, FuncType)
-            captured = [var for var in free_vars(new) if var is not itself]
+            free = free_vars(new)
+            captured = [var for var in free if var is not itself]
             params = [Var(var.name_hint, types()[var]) for var in captured]
             name = GlobalVar(next(names))
             renamed: dict[Expr | None, Expr] = dict(zip(captured, params, strict=True))
-            renamed[itself] = name(*params) if captured else name
+            renamed[itself] = again = name(*params) if captured else name
+            alias = None
+            if isinstance(itself, Var) and itself in free and types()[itself] != signature:
+                # It calls itself by a variable whose annotation differs, and that type has to stay.
+                renamed[itself] = alias = Var(itself.name_hint, itself.type_annotation)
             body = rewrite(new.body, lambda old, new: renamed.get(old, new))
+            if alias:
+                body = Let(alias, again, body)
             result = Function(new.params, body, signature.ret_type, attrs=new.attrs)
             if captured:
                 result = Function(params, result, signature, attrs={"Closure": 1})

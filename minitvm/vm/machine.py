@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from minitvm.errors import MAX_CALL_DEPTH, EvaluationError
 from minitvm.interpreter import Interpreter
 from minitvm.ir import Call, Function, IRModule, Op
+from minitvm.ir.blame import blame
 from minitvm.ops.apply import Value, call_value
 from minitvm.runtime import ENDLESS, check_value, take_inputs
-from minitvm.text.printer import blame
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Register, VMFunction
 
