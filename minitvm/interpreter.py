@@ -21,11 +21,11 @@ from minitvm.ir import (
     Tuple,
     TupleGetItem,
 )
+from minitvm.ir.blame import blame
 from minitvm.ir.module import as_module
 from minitvm.ir.scopes import Bind, Block, Schedule
 from minitvm.ops.apply import Value, call_value
 from minitvm.runtime import ENDLESS, check_value, take_inputs
-from minitvm.text.printer import blame
 
 
 def evaluate(mod: IRModule | Expr, /, *args: Any, inputs: Mapping[str, Any] | None = None) -> Value:
@@ -105,13 +105,14 @@ class Interpreter:
             for param, arg in zip(function.params, args, strict=True):
                 check_value(arg, param.type_annotation, f"%{param.name_hint}")
                 frame[param] = arg
-            result = yield from self._block(schedule.blocks[function][0], frame)
+            result = yield from self.run_block(schedule.blocks[function][0], frame)
             check_value(result, function.ret_type, "the function's result")
         except EvaluationError as error:
             raise blame(error, self.mod, function) from error.__cause__
         return result
 
-    def _block(self, block: Block, frame: Frame) -> Running:
+    def run_block(self, block: Block, frame: Frame) -> Running:
+        """Take a block's steps in order, and return the value of its result."""
         for step in block.steps:
             try:
                 match step:
@@ -135,7 +136,7 @@ class Interpreter:
                     case If() | Let():
                         taken = 1 if isinstance(step, If) and not frame[step.cond] else 0
                         inner = frame.schedule.blocks[step][taken]
-                        frame[step] = yield from self._block(inner, frame)
+                        frame[step] = yield from self.run_block(inner, frame)
             except EvaluationError as error:
                 node = step.let if isinstance(step, Bind) else step
                 raise blame(error, self.mod, node) from error.__cause__

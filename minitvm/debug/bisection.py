@@ -7,15 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from minitvm.budget import OutOfSteps, run_within_budget
+from minitvm.debug.coverage import Coverage, Watcher, coverage
 from minitvm.debug.report import MAX_LINES, Report, Row, error_text, learners_frames, quote, show
 from minitvm.debug.values import random_inputs, same_value
-from minitvm.errors import Error, EvaluationError
+from minitvm.errors import Error, EvaluationError, plural
 from minitvm.infer import TypeInferencer, infer_type
-from minitvm.interpreter import evaluate
 from minitvm.ir import Expr, IRModule, Type
 from minitvm.ir.analysis import scope_fault
 from minitvm.ir.module import as_module
 from minitvm.ir.types import compatible
+from minitvm.runtime import take_inputs
 from minitvm.text.values import format_value
 from minitvm.transform.base import flatten
 
@@ -30,14 +31,21 @@ Trials = list[tuple[list[Any], Any]]
 
 @dataclass(frozen=True, repr=False)
 class Finding(Report):
-    """What `bisect` or `fuzz` found. If `passed`, it found nothing, and the other fields are None.
+    """What `bisect` or `fuzz` found. If `passed`, it found no fault.
 
-    `culprit` names the faulty pass, and `symptom` says what it did to `program`, its input.
+    `culprit` names the faulty pass, and `symptom` says what it did to `program`, its input. With
+    no fault those three are None, and `conclusive` tells whether a wrong value could have shown.
     """
 
     culprit: str | None = None
     symptom: Symptom | None = None
     program: IRModule | None = None
+    conclusive: bool = True
+    coverage: tuple[Coverage, ...] = ()
+
+    @property
+    def sign(self) -> str:
+        return super().sign if self.conclusive else "⚠"
 
 
 def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int = 0) -> Finding:
@@ -45,22 +53,14 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
 
     `passes` is a pass, or a list of them. The program runs in the interpreter on `inputs`, a
     list of arrays or a mapping from names, or else on seeded random ones. The passes are tried in
-    order and not by halving, since a later pass can hide what an earlier one did.
+    order and not by halving, since a later pass can hide what an earlier one did. If no fault
+    shows, the report says what each pass changed, and how much of that ran.
     """
     mod = as_module(mod)
     steps = flatten(passes)
     signature = infer_type(mod)[mod["main"]]
-    try:
-        # A result that holds a function equals nothing, not even itself.
-        trials = [trial for trial in _trials(mod, inputs, seed) if same_value(trial[1], trial[1])]
-        notes = []
-    except EvaluationError as error:
-        if inputs is not None:
-            raise
-        trials, notes = [], [{"The program does not run on random inputs": error_text(error)}]
-    kept = "well formed, and keeps its type and value"
-    if not trials:
-        kept = "well formed and keeps its type, but its value was not compared"
+    stages, reached = [mod], set[Expr]()
+    trials, doubt = _trials(Watcher(mod, reached), inputs, seed)
     for number, step in enumerate(steps, 1):
         place = f" (pass {number} of {len(steps)})" if len(steps) > 1 else ""
         try:
@@ -72,30 +72,81 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
             )
             rows = [{"Program": show(mod)}, *quote(frames[-1:]), {"Error": error_text(error)}]
             return Finding(False, f"`{step.name}`{place} raises.", rows, step.name, "raises", mod)
-        if fault := _fault(after, signature, trials):
+        if fault := _fault(after, signature, trials, reached):
             symptom, verb, evidence = fault
             headline = f"`{step.name}`{place} {verb}."
             return Finding(
                 False, headline, [_change(mod, after), *evidence], step.name, symptom, mod
             )
-        mod = after
-    count = "1 pass" if len(steps) == 1 else f"{len(steps)} passes"
-    return Finding(True, f"No fault found in {count}: the program stays {kept}.", notes)
+        stages.append(mod := after)
+    covered = [coverage(s.name, *stages[i : i + 2], reached) for i, s in enumerate(steps)]
+    return _all_clear(covered, doubt)
 
 
-def _trials(mod: IRModule, inputs: Inputs, seed: int) -> Trials:
-    if isinstance(inputs, list | tuple):
-        return [(list(inputs), evaluate(mod, *inputs))]
-    if isinstance(inputs, Mapping):
-        expected = evaluate(mod, inputs=inputs)
-        return [([inputs[param.name_hint] for param in mod["main"].params], expected)]
+def _all_clear(covered: list[Coverage], doubt: list[Row]) -> Finding:
+    """Report that no fault showed, and warn if none could have."""
+    count = "1 pass" if len(covered) == 1 else f"{len(covered)} passes"
+    conclusive = not doubt and any(each.ran for each in covered)
+    if conclusive:
+        verdict = ": the program stays well formed, and keeps its type and value."
+    elif any(each.changed for each in covered):
+        verdict = ", but a wrong value might not have shown. Form and type are kept."
+    else:
+        verdict = ", but nothing was tested: the program did not change."
+    rows = [*doubt, *map(str, covered)]
+    headline = f"No fault found in {count}{verdict}"
+    return Finding(True, headline, rows, conclusive=conclusive, coverage=tuple(covered))
+
+
+def _trials(watcher: Watcher, inputs: Inputs, seed: int) -> tuple[Trials, list[Row]]:
+    """Run the program as it was. Also give the reason, if there is one, to doubt these trials."""
+    mod = watcher.mod
+    trials: Trials = []
     if inputs is not None:
-        raise Error(f"Expected a list or a dict as inputs, found {type(inputs).__name__}.")
-    samples = [random_inputs(mod, seed * TRIALS + trial) for trial in range(TRIALS)]
-    return [(args, evaluate(mod, *args)) for args in samples]
+        args = _arguments(mod, inputs)
+        trials.append((args, watcher.run(args)))
+    # Beside the user's inputs, random ones only serve to show that the result can vary.
+    runner = watcher if inputs is None else Watcher(mod, set())
+    try:
+        samples = [random_inputs(mod, seed * TRIALS + trial) for trial in range(TRIALS)]
+        random = [(args, runner.run(args)) for args in samples]
+    except EvaluationError as error:
+        why = {
+            "The program does not run on random inputs, so its value was not compared": error_text(
+                error
+            )
+        }
+        return trials, [] if trials else [why]
+    trials = trials or random
+    first = trials[0][1]
+    if not same_value(first, first):  # A function equals nothing, not even itself.
+        return [], ["The result holds a function, so its value was not compared."]
+    if mod["main"].params and all(same_value(first, other) for _, other in random):
+        tried = plural(TRIALS + (inputs is not None), "set")
+        return trials, [
+            {f"The result was the same on {tried} of inputs": show(first)},
+            "Try other weights or inputs, or end the program at an earlier node.",
+        ]
+    if all(_all_nan(result) for _, result in trials):
+        return trials, ["The result was all NaN, which hides what led to it. Try other inputs."]
+    return trials, []
 
 
-def _fault(mod: IRModule, signature: Type, trials: Trials) -> tuple[Symptom, str, list[Row]] | None:
+def _arguments(mod: IRModule, inputs: Inputs) -> list[Any]:
+    if isinstance(inputs, list | tuple):
+        return take_inputs(mod["main"].params, inputs, None)
+    if isinstance(inputs, Mapping):
+        return take_inputs(mod["main"].params, (), inputs)
+    raise Error(f"Expected a list or a dict as inputs, found {type(inputs).__name__}.")
+
+
+def _all_nan(result: Any) -> bool:
+    return all(map(_all_nan, result)) if isinstance(result, tuple) else bool(np.isnan(result).all())
+
+
+def _fault(
+    mod: IRModule, signature: Type, trials: Trials, reached: set[Expr]
+) -> tuple[Symptom, str, list[Row]] | None:
     """Return the symptom, the words for it and the evidence, if a pass's result is wrong."""
     try:
         found = infer_type(mod)[mod["main"]]
@@ -108,7 +159,7 @@ def _fault(mod: IRModule, signature: Type, trials: Trials) -> tuple[Symptom, str
         return "type", "changes the type", [{"Expected": str(signature), "Actual": str(found)}]
     for args, expected in trials:
         try:
-            actual = evaluate(mod, *args)
+            actual = Watcher(mod, reached).run(args)
         except Error as error:
             return "value", "stops the program from running", [{"Error": error_text(error)}]
         if not same_value(expected, actual):

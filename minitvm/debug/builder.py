@@ -15,7 +15,7 @@ from numpy.random import default_rng
 
 from minitvm.debug.values import UNKNOWN_EXTENT, random_value
 from minitvm.errors import TypeCheckError
-from minitvm.infer import TypeInferencer
+from minitvm.infer import TypeInferencer, infer_type
 from minitvm.ir import (
     Constant,
     Expr,
@@ -30,6 +30,7 @@ from minitvm.ir import (
     Type,
     Var,
 )
+from minitvm.ir.scopes import Scopes
 
 T = TypeVar("T")
 Move = Callable[["Builder"], None]
@@ -53,6 +54,15 @@ class Builder:
         self._serial = count()
         self._inferencer = TypeInferencer()
         self.types = self._inferencer.infer(IRModule())
+
+    def adopt(self, mod: IRModule) -> None:
+        """Start from a module: from its functions, and from the tensors that `main` computes."""
+        main = mod["main"]
+        self.types.update(infer_type(mod))
+        self.functions = {name: function for name, function in mod.items() if name != "main"}
+        self.inputs += main.params
+        computed = Scopes(main).opened[main][0].nodes
+        self.scope += [node for node in computed if isinstance(self.types.get(node), TensorType)]
 
     def pick(self, options: Sequence[T]) -> T:
         """Choose one option."""
@@ -89,7 +99,7 @@ class Builder:
 
     def name(self, prefix: str) -> str:
         """Make a name that is not yet in use."""
-        return f"{prefix}{next(self._serial)}"
+        return next(name for n in self._serial if (name := f"{prefix}{n}") not in self.functions)
 
     def var(self, prefix: str, of: Type, *, annotated: bool = True) -> Var:
         """Make a variable."""

@@ -5,27 +5,64 @@ from dataclasses import replace
 from typing import Any
 
 from minitvm.debug.bisection import Finding, bisect
+from minitvm.debug.coverage import Coverage, kinds
 from minitvm.debug.generator import FEATURES, random_program
 from minitvm.debug.reduction import reduce
+from minitvm.debug.variation import variation
 from minitvm.errors import plural
-from minitvm.ir import IRModule
+from minitvm.ir import Expr, IRModule
+from minitvm.ir.module import as_module
 
 
 def fuzz(
-    a_pass: Any, *, count: int = 200, seed: int = 0, features: Collection[str] = FEATURES
+    a_pass: Any,
+    *,
+    count: int = 200,
+    seed: int = 0,
+    features: Collection[str] = FEATURES,
+    start: IRModule | Expr | None = None,
 ) -> Finding:
     """Try a pass, or a list of them, on `count` seeded random programs, as `bisect` does.
 
-    The first program that goes wrong is reduced, and is the result's `program`.
+    The first program that goes wrong is reduced, and is the result's `program`. A pattern that
+    needs several particular calls seldom arises by chance. So `start` may be a program that holds
+    it: that one is tried first, and the others are grown from pieces of it.
     """
+    telling: list[tuple[Coverage, ...]] = []
     for number in range(1, count + 1):
-        mod = random_program(seed * count + number, features)
+        if start is None:
+            mod = random_program(seed * count + number, features)
+        elif number == 1:
+            mod = as_module(start)
+        else:
+            mod = variation(as_module(start), seed * count + number, features)
         first = bisect(mod, a_pass)
         if not first.passed:
             smallest = bisect(_reduced(mod, a_pass, first), a_pass)
-            note = f"Found on random program {number}, and then reduced."
-            return replace(smallest, rows=[note, *smallest.rows])
-    return Finding(True, f"No fault found on {plural(count, 'random program')}.")
+            source = (
+                "your program" if start is not None and number == 1 else f"random program {number}"
+            )
+            return replace(smallest, rows=[f"Found on {source}, and then reduced.", *smallest.rows])
+        if first.conclusive:
+            telling.append(first.coverage)
+    programs = plural(count, "random program")
+    if not telling:
+        why = "None was changed in a way that could show in its value."
+        advice = "Give `start=` a program that holds the pattern which the pass rewrites."
+        return Finding(True, f"Nothing was tested by {programs}.", [why, advice], conclusive=False)
+    rows = [_tally(runs) for runs in zip(*telling, strict=True)]
+    return Finding(True, f"No fault found on {programs}.", rows)
+
+
+def _tally(runs: tuple[Coverage, ...]) -> str:
+    """Say on how many programs one pass was tested, and on what."""
+    tested = [run for run in runs if run.ran]
+    if not tested:
+        return f"`{runs[0].name}` changed nothing that ran, so it was not tested."
+    nodes = [node for run in tested for node in run.ran]
+    return (
+        f"`{runs[0].name}` was tested on the {len(tested):,} that it changed, at: {kinds(nodes)}."
+    )
 
 
 def _reduced(mod: IRModule, a_pass: Any, first: Finding) -> IRModule:

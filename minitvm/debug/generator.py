@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from minitvm import ops
 from minitvm.debug import operator_moves as calls
 from minitvm.debug.builder import Builder, Move, at_run_time
+from minitvm.debug.values import UNKNOWN_EXTENT
 from minitvm.errors import suggest
 from minitvm.ir import (
     Call,
@@ -22,6 +23,7 @@ from minitvm.ir import (
     TensorType,
     Tuple,
     TupleType,
+    Type,
     const,
     post_order,
 )
@@ -51,9 +53,46 @@ def _duplicate(b: Builder) -> None:
     b.add(ops.maximum(call, b.scope[-1]))
 
 
+def _annotation(b: Builder, of: Type) -> Type:
+    """Write a type down. With `annotations`, a `?` may come or go wherever that stays true."""
+    if _alias not in b.moves:
+        return of
+    match of:
+        case TupleType(fields):
+            return TupleType([_annotation(b, field) for field in fields])
+        case FuncType(arg_types, ret_type):
+            return FuncType([_annotation(b, arg) for arg in arg_types], _annotation(b, ret_type))
+    assert isinstance(of, TensorType)
+    either = [None, UNKNOWN_EXTENT]
+    return TensorType([b.pick(either) if dim in either else dim for dim in of.shape], of.dtype)
+
+
 def _let(b: Builder, value: Expr | None = None) -> None:
     value = value or b.recent()
-    b.bind(b.var("v", b.type(value), annotated=b.pick([False, True])), value)
+    found, annotated = b.type(value), b.pick([False, True])
+    b.bind(b.var("v", _annotation(b, found) if annotated else found, annotated=annotated), value)
+
+
+def _alias(b: Builder) -> None:
+    """Give a function an annotated name, and call it both with that name and without."""
+    function = b.recent(lambda found: isinstance(found, FuncType))
+    b.bind(b.var("f", _annotation(b, b.type(function))), function)
+    _call(b, b.scope[-1])
+    _call(b, function)
+
+
+def _hazard(b: Builder) -> None:
+    """Put a call that would fail in two places that never run, for a pass to merge or fold."""
+    value, found = b.tensor()
+    value, hazard = b.pick([value, b.constant(at_run_time(found))]), b.pick(calls.HAZARDS)
+    largest = ops.cast(ops.max(value), "float32")
+
+    def guarded() -> Expr:
+        failing = ops.cast(ops.max(hazard(value, largest)), "float32")
+        in_branch = If(const(False), failing, largest)
+        return b.pick([in_branch, Tuple([Function([], failing), largest])[1]])
+
+    b.add(guarded() + guarded())
 
 
 def _let_as_value(b: Builder) -> None:
@@ -95,7 +134,7 @@ def _call(b: Builder, callee: Expr | None = None) -> None:
 def _function(b: Builder, outside: Sequence[Expr]) -> Function:
     """Make a function that sees `outside`. It takes a tensor, and maybe one value of any type."""
     samples = [b.tensor()[0], b.recent()][: b.pick([1, 2])]
-    params = [b.var("p", b.type(sample)) for sample in samples]
+    params = [b.var("p", _annotation(b, b.type(sample))) for sample in samples]
 
     def result() -> Expr:
         if isinstance(b.type(params[-1]), FuncType):
@@ -103,7 +142,7 @@ def _function(b: Builder, outside: Sequence[Expr]) -> Function:
         return b.recent()
 
     body = b.block([*outside, *params], b.pick(_LENGTHS), b.moves, result)
-    return Function(params, body, b.pick([None, b.type(body)]))
+    return Function(params, body, b.pick([None, _annotation(b, b.type(body))]))
 
 
 def _offer(b: Builder, function: Expr) -> None:
@@ -139,8 +178,8 @@ def _recursion(b: Builder) -> None:
     times, value = b.var("n", TensorType((), "int32")), b.var("p", found)
     signature = FuncType([b.type(times), found], found)
     is_global = _global in b.moves and b.pick([False, True])
-    name = GlobalVar(b.name("g")) if is_global else b.var("f", signature)
-    b.types[name] = signature
+    name = GlobalVar(b.name("g")) if is_global else b.var("f", _annotation(b, signature))
+    b.types.setdefault(name, signature)
 
     def again() -> Expr:
         return name(ops.minimum(times, const(3)) - const(1), b.like(found))
@@ -171,9 +210,18 @@ _MOVES: dict[str, list[Move]] = {
     "primitives": [_primitive, _call],
     "globals": [_global, _call],
     "recursion": [_recursion],
+    "annotations": [_let, _alias, _alias],
+    "hazards": [_hazard],
 }
 
-FEATURES = tuple(_MOVES)
+EXTRA_FEATURES = ("annotations", "hazards")
+"""Features that a program has only if you name them.
+
+`annotations` on lets, parameters and results differ from the inferred types by a `?`. `hazards`
+are calls that would fail, in branches that are not taken and functions that are not called.
+"""
+
+FEATURES = tuple(name for name in _MOVES if name not in EXTRA_FEATURES)
 """What a program may have besides elementwise arithmetic, with sharing, on a (2, 3) float32 `x`.
 
 `inputs` adds parameters, and `unknown` adds ones with `?`. `chains` are two casts, reshapes or
@@ -190,24 +238,33 @@ def programs(features: Collection[str] = FEATURES) -> st.SearchStrategy[IRModule
     return st.tuples(steps, steps, steps).map(lambda parts: _grow([*chain(*parts)], moves))
 
 
-def random_program(seed: int, features: Collection[str] = FEATURES) -> IRModule:
-    """Return a module with the given `FEATURES`. One seed always gives the same module."""
+def random_program(
+    seed: int, features: Collection[str] = FEATURES, *, start: IRModule | None = None
+) -> IRModule:
+    """Return a module with the given `FEATURES`. One seed always gives the same module.
+
+    With a `start`, it is that module with a few steps more, which use the values of its `main`.
+    """
     random = Random(seed)
-    recipe = [random.randbytes(STEP_BYTES) for _ in range(random.randint(3, 30))]
-    return _grow(recipe, _moves(features))
+    steps = random.randint(3, 30) if start is None else random.randint(0, 4)
+    return _grow([random.randbytes(STEP_BYTES) for _ in range(steps)], _moves(features), start)
 
 
 def _moves(features: Collection[str]) -> list[Move]:
     features = [features] if isinstance(features, str) else features
     for feature in features:
         if feature not in _MOVES:
-            advice = suggest(feature, FEATURES) or f" There are: {', '.join(FEATURES)}."
+            advice = suggest(feature, _MOVES) or f" There are: {', '.join(_MOVES)}."
             raise ValueError(f"Unknown feature {feature}.{advice}")
-    return _ALWAYS + [move for name in FEATURES if name in features for move in _MOVES[name]]
+    return _ALWAYS + [move for name in _MOVES if name in features for move in _MOVES[name]]
 
 
-def _grow(recipe: Sequence[bytes], moves: Sequence[Move]) -> IRModule:
+def _grow(
+    recipe: Sequence[bytes], moves: Sequence[Move], start: IRModule | None = None
+) -> IRModule:
     b = Builder(recipe, moves)
+    if start is not None:
+        b.adopt(start)
     body = b.block(b.scope, len(recipe), moves, lambda: _loose_ends(b))
     used = set(post_order(body))
     return IRModule({**b.functions, "main": Function([x for x in b.inputs if x in used], body)})

@@ -82,14 +82,14 @@ def _candidates(mod: IRModule) -> Iterator[IRModule]:
     for name in mod:
         if name != "main":
             yield IRModule({other: mod[other] for other in mod if other != name})
-    yield _with_main(mod, main.body, types)
+    yield with_main(mod, main.body, types)
     for name, function in reversed([*mod.items()]):
         for node in _middle_first([node for node in post_order(function.body) if node.children()]):
-            yield _with_main(mod, node, types)
+            yield with_main(mod, node, types)
             for other in _stand_ins(mod, node, types, new_name):
-                body = _substitute(function.body, {node: other})
+                body = substitute(function.body, {node: other})
                 if name == "main":
-                    yield _with_main(mod, body, types)
+                    yield with_main(mod, body, types)
                 yield IRModule({**mod, name: Function(function.params, body, function.ret_type)})
 
 
@@ -108,28 +108,28 @@ def _stand_ins(
     yield from (child for child in dict.fromkeys(node.children()) if child in types)
     match node:
         case Let(var, value, body):
-            yield _substitute(body, {var: value})
+            yield substitute(body, {var: value})
         case Tuple(fields):
             yield from (Tuple(fields[:i] + fields[i + 1 :]) for i in range(len(fields)))
         case Call(Function() | GlobalVar() as callee, args):
             function = mod[callee] if isinstance(callee, GlobalVar) else callee
-            yield _substitute(function.body, dict(zip(function.params, args, strict=True)))
+            yield substitute(function.body, dict(zip(function.params, args, strict=True)))
     if isinstance(types[node], TensorType):
         with suppress(Error):  # The tensor may be past the size limit.
             yield Constant(random_value(types[node], default_rng(0)))
 
 
-def _with_main(mod: IRModule, body: Expr, types: Mapping[Expr, Type]) -> IRModule:
+def with_main(mod: IRModule, body: Expr, types: Mapping[Expr, Type]) -> IRModule:
     """Make `main` compute `body`, taking as parameters just the variables that it needs."""
     own = mod["main"].params
     params = {
         var: var if var in own or var not in types else Var(var.name_hint, types[var])
         for var in free_vars(body)
     }
-    return IRModule({**mod, "main": Function(params.values(), _substitute(body, params))})
+    return IRModule({**mod, "main": Function(params.values(), substitute(body, params))})
 
 
-def _substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+def substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """Replace nodes. Unlike `rewrite`, this goes inside primitive functions too."""
     done: dict[Expr, Expr] = dict(replacements)
     for node in post_order(expr):

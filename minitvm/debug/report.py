@@ -22,7 +22,7 @@ Row = str | Mapping[str, str]
 """A sentence, in which `this` is code, or labelled texts that stand side by side."""
 
 # JupyterLab strips CSS variables from an untrusted notebook, so these colours suit both themes.
-_COLOURS = {True: "#2e9e4f", False: "#e0603a"}
+_COLOURS = {"✓": "#2e9e4f", "✗": "#e0603a", "⚠": "#d97a00"}
 _CARD = "padding: 4px 12px; border-left: 4px solid"
 _PANEL = "display: inline-block; vertical-align: top; max-width: 100%; margin: 6px 16px 0 0"
 _TEXT = "margin: 0; padding: 6px; border: 1px solid #888888; white-space: pre; overflow: auto"
@@ -35,6 +35,11 @@ class Report:
     passed: bool
     headline: str
     rows: Sequence[Row] = ()
+
+    @property
+    def sign(self) -> str:
+        """The sign before the headline."""
+        return "✓" if self.passed else "✗"
 
     def __bool__(self) -> bool:
         raise TypeError("A report is neither true nor false. Ask for its .passed.")
@@ -56,12 +61,12 @@ class Report:
             else:
                 parts.append(f"<div>{''.join(map(_panel, row, row.values()))}</div>")
         # The classes keep MathJax from reading "$1 and $2" as a formula.
-        style = f"{_CARD} {_COLOURS[self.passed]}"
+        style = f"{_CARD} {_COLOURS[self.sign]}"
         opening = f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
         return _steady(f"{opening}{''.join(parts)}</div>")
 
     def _title(self) -> str:
-        return f"{'✓' if self.passed else '✗'} {self.headline}"
+        return f"{self.sign} {self.headline}"
 
 
 def _prose(sentence: str) -> str:

@@ -47,11 +47,11 @@ def _outline(expr: Expr) -> list[object]:
         else:
             names[node] = len(rows)
             children = [names[child] for child in node.children()]
-            rows.append((type(node).__name__, _details(node), *children))
+            rows.append((type(node).__name__, details(node), *children))
     return [*rows, names[expr]]
 
 
-def _details(node: Expr) -> object:
+def details(node: Expr) -> object:
     """Return what a node holds besides its children."""
     match node:
         case Var():

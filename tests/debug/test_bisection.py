@@ -86,7 +86,7 @@ def test_a_result_that_holds_a_function_is_not_compared(body):
     program = mt.parse(f"def @f(%p: float32) {{ %p }} def @main() {{ {body} }}")
     finding = bisect(program, FoldConstant)
     assert finding.passed
-    assert "not compared" in finding.headline
+    assert "not compared" in str(finding) and not finding.conclusive
 
 
 def test_a_pass_that_never_ends_is_stopped_and_named(monkeypatch):
@@ -112,3 +112,34 @@ def test_a_pass_that_raises_has_its_line_quoted():
         return mod["main"].bodyy
 
     assert 'in `careless`:\n    return mod["main"].bodyy' in str(bisect(mod, careless))
+
+
+BLIND = {
+    "the same on 3 sets": "nn.softmax(full(sum(subtract(%x, 1f)), shape=[4]))",
+    "of which 0 ran": "if (less(max(%x), 100f)) { %x } else { subtract(%x, 1f) }",
+    "changed nothing": "exp(%x)",
+}
+
+
+@pytest.mark.parametrize("reason", BLIND)
+def test_an_all_clear_that_means_nothing_has_no_tick(reason, swap_subtract):
+    finding = bisect(mt.parse(f"free_var %x: Tensor[(4), float32]; {BLIND[reason]}"), swap_subtract)
+    assert (finding.passed, finding.conclusive) == (True, False)
+    assert reason in str(finding) and "✓" not in str(finding) + finding._repr_html_()
+
+
+def test_the_users_own_inputs_are_doubted_too(swap_subtract):
+    x = mt.var("x", shape=(2,))
+    assert not bisect((x - mt.exp(x)) * mt.const(0.0), swap_subtract, [[1, 2]]).conclusive
+    assert "all NaN" in str(bisect(mt.log(x) - x, swap_subtract, [[-1, -2]]))
+
+
+def test_an_all_clear_says_what_each_pass_changed():
+    x = mt.var("x", shape=(2,))
+    passes = [mt.transform.EliminateCommonSubexpr, mt.transform.FoldConstant]
+    headline, *rows = str(bisect(mt.exp(x) + mt.exp(x), passes)).splitlines()
+    assert headline.startswith("✓")
+    assert rows == [
+        "`EliminateCommonSubexpr` changed 1 node (exp), of which 1 ran.",
+        "`FoldConstant` changed nothing, so it was not tested.",
+    ]

@@ -70,7 +70,7 @@ def test_a_network_is_drawn_in_part_and_each_pass_runs_once():
     view = views.pipeline(networks.resnet18(), passes)
     for stage in [*range(len(passes)), 0]:
         summary = view.move(stage=stage).summary()
-        assert "hidden." in summary and len(summary) < 12_000
+        assert "are not drawn: " in summary and len(summary) < 12_000
     assert len(runs) == 1
 
 
@@ -101,5 +101,19 @@ def test_a_pass_that_only_rewires_is_not_said_to_change_nothing(x):
 
     program = mt.tanh(mt.exp(mt.exp(x) - x) - mt.exp(x))
     swapped = views.pipeline(program, [Swap]).panel.summary()
-    assert marked(swapped, "removed") == marked(swapped, "added") == ["subtract"] * 2
-    assert "0 removed, 0 added" in views.pipeline(program, [Rebuild]).panel.summary()
+    assert marked(swapped, "changed") == ["subtract"] * 4
+    assert "0 removed, 0 added, 2 rewired." in swapped
+    assert "0 removed, 0 added." in views.pipeline(program, [Rebuild]).panel.summary()
+
+
+def test_a_swap_in_a_network_counts_two_nodes_and_not_all_downstream():
+    class PoolFirst(mt.ExprMutator):
+        def visit_call(self, call):
+            call = super().visit_call(call)
+            if call.op is mt.nn.max_pool2d:
+                return mt.nn.relu(mt.Call(call.op, call.args[0].args, call.attrs))
+            return call
+
+    summary = views.pipeline(networks.resnet18(), [PoolFirst]).panel.summary()
+    assert "0 removed, 0 added, 2 rewired." in summary
+    assert sorted(marked(summary, "changed")) == ["nn.max_pool2d"] * 2 + ["nn.relu"] * 2
