@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,8 +73,11 @@ def find_browser() -> str | None:
 
 
 @contextmanager
-def serve(*command: str) -> Iterator[str]:
-    """Run `python -m COMMAND`, which starts JupyterLab, and yield its address with the token."""
+def serve(*command: str, trust: Iterable[Path] = ()) -> Iterator[str]:
+    """Run `python -m COMMAND`, which starts JupyterLab, and yield its address with the token.
+
+    The server starts with no settings, and trusts no notebook but those in `trust`.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         for plugin, values in SETTINGS.items():
@@ -87,6 +90,9 @@ def serve(*command: str) -> Iterator[str]:
             "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
             "IPYTHONDIR": str(home / "ipython"),
         }
+        for notebook in trust:
+            sign = [sys.executable, "-m", "nbformat.sign", notebook]
+            subprocess.run(sign, env=environment, check=True, capture_output=True)
         log = home / "server.log"
         with log.open("w") as output:
             server = subprocess.Popen(

@@ -51,12 +51,15 @@ def refresh(path: Path) -> bool:
 
 
 def clean_outputs(cell: NotebookNode) -> None:
-    """Refuse red output, and drop widget views: without a kernel they show "model not found"."""
+    """Refuse red output. Of a view, keep the picture and the summary, which any reader can show."""
     for output in cell.get("outputs", []):
         if output.output_type == "error" or output.get("name") == "stderr":
             text = output.get("text") or f"{output.ename}: {output.evalue}"
             raise NoisyCellError(f"this cell:\n{cell.source}\nwrote:\n{text}")
-        output.get("data", {}).pop(WIDGET_VIEW, None)
+        formats = output.get("data", {})
+        formats.pop(WIDGET_VIEW, None)
+        if "image/png" in formats:
+            formats.pop("text/html", None)
 
 
 def main(argv: list[str] | None = None) -> int:

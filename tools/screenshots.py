@@ -20,7 +20,7 @@ KEYS = {
     "input[type=radio]:first-of-type": ["Space"],
     "input[type=checkbox]": ["Space"],
     "input[type=number]": ["ArrowUp", "Enter"],
-    ".widget-toggle-button:last-child": ["Space"],
+    ".widget-button": ["Space"],
 }
 
 

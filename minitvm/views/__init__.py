@@ -36,7 +36,7 @@ Panels are `text`, `listing`, `value`, `table`, `legend`, `graph`, `diagram`, `d
     current ▶    waiting …    visited ✓    rebuilt ↻    never visited ∅
 
 A panel or a view displays itself at the end of a cell. A saved notebook holds a picture of it and
-its `repr`, which tests compare: keep addresses, timings and unrounded floats out of your text.
+its `repr`, which the tests compare: keep addresses, timings and unrounded floats out of your text.
 An output is about 840 pixels wide. To keep it still while a slider moves, put what changes in
 height last, or use `text(..., lines=2)` and `listing(..., height=10)`.
 """

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import ipywidgets
 
 from minitvm.budget import OutOfSteps
-from minitvm.views.panels import Bundle, Panel, Text, as_panel, bundle, column, page, text
+from minitvm.views.outputs import Live, page
+from minitvm.views.panels import Panel, Text, as_panel, column, text
 
 Values: TypeAlias = Iterable[Any] | Mapping[str, Any]
 """The values that a control offers. A mapping gives each a name to show."""
@@ -70,7 +71,7 @@ def textbox(label: str, start: str = "", *, examples: Iterable[str] = ()) -> Con
     return Control("textbox", label, _options([start, *examples]), start)
 
 
-class _Live:
+class _Input:
     """A control's widgets. `input` holds the text that was typed, or else an option's number."""
 
     def __init__(self, control: Control, earlier: Mapping[str, Any]) -> None:
@@ -81,7 +82,8 @@ class _Live:
         common = {"description": control.label, "style": {"description_width": "initial"}}
         match control.kind:
             case "slider":
-                self.input = ipywidgets.IntSlider(readout=False, **common)
+                # Without "snap", the track ignores a click that comes soon after another.
+                self.input = ipywidgets.IntSlider(readout=False, behavior="snap", **common)
             case "choice":
                 self.input = ipywidgets.Dropdown(**common)
             case "checkbox":
@@ -93,13 +95,21 @@ class _Live:
             self.set(control.start)
         parts = [self.input, self.readout] if control.kind == "slider" else [self.input]
         if control.play:
-            play = ipywidgets.Play(
-                self.input.value, max=self.input.max, interval=1200, show_repeat=False
-            )
-            ipywidgets.dlink((self.input, "max"), (play, "max"))
-            ipywidgets.jslink((self.input, "value"), (play, "value"))
-            parts.append(play)
+            parts += self._player()
         self.widget = ipywidgets.HBox(parts).add_class(f"mt-{control.kind}")
+
+    def _player(self) -> list[ipywidgets.Widget]:
+        """Make a button that has a name. `Play` only keeps the time, since its own have none."""
+        clock = ipywidgets.Play(self.input.value, max=self.input.max, interval=1200)
+        clock.layout.display = "none"
+        button = ipywidgets.ToggleButton(layout={"width": "70px"})
+        ipywidgets.dlink((self.input, "max"), (clock, "max"))
+        ipywidgets.dlink(
+            (button, "value"), (button, "description"), {False: "Play", True: "Pause"}.get
+        )
+        ipywidgets.jslink((self.input, "value"), (clock, "value"))
+        ipywidgets.jslink((button, "value"), (clock, "playing"))
+        return [button, clock]
 
     def offer(self, earlier: Mapping[str, Any]) -> None:
         """Bring the options up to date with the controls before this one."""
@@ -135,24 +145,23 @@ class _Live:
         return f"{self.control.label}: {shown}"
 
 
-class View:
+class View(Live):
     """Controls above a panel. `panel` is what it shows now, and `widget` the live whole."""
 
     panel: Panel
 
     def __init__(self, draw: Callable[..., Panel | str], controls: Mapping[str, Control]) -> None:
         self._draw, self._busy = draw, False
-        self._controls: dict[str, _Live] = {}
+        self._controls: dict[str, _Input] = {}
         for name, control in controls.items():
             if not isinstance(control, Control):
                 raise TypeError(f"{name} must be a slider, choice, checkbox or textbox.")
-            self._controls[name] = _Live(control, self.values)
+            self._controls[name] = _Input(control, self.values)
             self._controls[name].input.observe(self._refresh, "value")
         self._html = ipywidgets.HTML()
         bar = ipywidgets.Box([live.widget for live in self._controls.values()])
-        self.widget = ipywidgets.VBox([bar.add_class("mt-controls"), self._html]).add_class(
-            "mt-view"
-        )
+        self.widget = ipywidgets.VBox([bar.add_class("mt-controls"), self._html])
+        self.widget.add_class("mt-view").add_class("mt-live")
         self._refresh()
 
     @property
@@ -201,15 +210,8 @@ class View:
         return found
 
     def saved(self) -> Panel:
-        """Return what a reader without a kernel sees."""
         settings = "    ".join(map(str, self._controls.values()))
         return column(Text(settings, kind="small"), self.panel)
-
-    def __repr__(self) -> str:
-        return self.saved().summary()
-
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
-        return bundle(self.widget, self.saved())
 
 
 def failure(error: BaseException, who: str = "") -> Panel:

@@ -1,6 +1,6 @@
 """A program drawn as a graph. Values flow down the arrows, and arguments enter from the left."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable, Mapping
 
 from minitvm.errors import Error, TypeCheckError, plural
@@ -37,6 +37,7 @@ MAX_NODES = 40
 
 _CROWDED = 20
 _MAX_PORTS = 12
+_KINDS = {Call: "call", Constant: "constant", Var: "variable"}
 
 
 def clip(words: str, most: int = 34) -> str:
@@ -166,10 +167,19 @@ class Outline:
                 Node(title, details, marks.get(node, Mark()), ports, isinstance(node, ATOMS), group)
             )
         picture = Diagram(tuple(nodes), tuple(dict.fromkeys(edges)))
-        if hidden := len(self.inputs) - len(shown):
-            note = f"Showing {len(shown)} of {plural(len(self.inputs), 'node')}; {hidden:,} hidden."
-            return column(picture, Text(note, kind="small"))
+        if len(shown) < len(self.inputs):
+            return column(picture, Text(self._left_out(number), kind="small"))
         return picture
+
+    def _left_out(self, shown: Container[Expr]) -> str:
+        """Say what a picture does not show, and how to see it."""
+        hidden = [node for node in self.inputs if node not in shown]
+        kinds = Counter(_KINDS.get(type(node), "other node") for node in hidden)
+        counts = ", ".join(plural(count, kind) for kind, count in kinds.most_common())
+        remedy = "`print(program)` lists every node"
+        if kinds.keys() != {"constant"}:
+            remedy += f", and `views.graph(program, limit={len(self.inputs)})` draws every call"
+        return f"Of {plural(len(self.inputs), 'node')}, these are not drawn: {counts}. {remedy}."
 
 
 def _hidden(node: Expr) -> str:

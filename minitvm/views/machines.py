@@ -1,6 +1,5 @@
 """Stepping through the VM's instructions."""
 
-import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
@@ -16,6 +15,7 @@ from minitvm.views.controls import View, explore, failure, step_slider
 from minitvm.views.graphs import clip
 from minitvm.views.panels import Panel, Text, column, legend, listing, row, table, text
 from minitvm.views.recording import MAX_STEPS
+from minitvm.vm.bytecode import reads
 
 _LINES, _REGISTERS = 16, 11
 _LEGEND = legend(
@@ -32,24 +32,23 @@ def _brief(value: Any) -> str:
     return clip(format_value(value))
 
 
-def _reads(step: vm.Step) -> list[int]:
-    """List the registers that the next instruction reads."""
-    words = re.sub(r"^\$\d+ = ", "", str(step.function.code[step.pc]))
-    return [int(number) for number in re.findall(r"\$(\d+)", words)]
-
-
-def _registers(steps: list[vm.Step], index: int) -> Panel:
-    """Tabulate the registers of the innermost call, against what they held one step earlier."""
+def _just_set(steps: list[vm.Step], index: int) -> dict[int, tuple[str, str]]:
+    """Mark the registers that the last step set: an instruction's result, or a call's arguments."""
     now = steps[index]
-    earlier = (step for step in reversed(steps[:index]) if step.depth <= now.depth)
-    last = next(earlier, now)
-    before = last.registers if last.depth == now.depth else now.registers
-    states = {number: ("marked", "") for number in _reads(now) if number in now.registers}
-    for number, value in now.registers.items():
-        if number not in before:
-            states[number] = ("added", "")
-        elif before[number] is not value:
-            states[number] = ("changed", f"was {_brief(before[number])}")
+    # After a return, the step that set a register is the call, some way back.
+    last = next((step for step in reversed(steps[:index]) if step.depth <= now.depth), None)
+    if last is None or last.depth < now.depth:
+        return dict.fromkeys(now.registers if last else (), ("added", "just passed in"))
+    number = getattr(last.function.code[last.pc], "dst", None)
+    if number in last.registers:
+        return {number: ("changed", f"was {_brief(last.registers[number])}")}
+    return {} if number is None else {number: ("added", "just set")}
+
+
+def _registers(now: vm.Step, just_set: Mapping[int, tuple[str, str]]) -> Panel:
+    """Tabulate the registers of the innermost call."""
+    read = [number for number in reads(now.function.code[now.pc]) if number in now.registers]
+    states = {**just_set, **{n: ("marked", "") for n in read if n not in just_set}}
     shown = sorted(list(dict.fromkeys([*states, *reversed(now.registers)]))[:_REGISTERS])
     params = {i: clip(f"%{name}", 12) for i, name in enumerate(now.function.params)}
     cells = table(
@@ -58,8 +57,8 @@ def _registers(steps: list[vm.Step], index: int) -> Panel:
         index=[f"${number} {params.get(number, '')}".strip() for number in shown],
     )
     hidden = len(now.registers) - len(shown)
-    note = [Text(f"{plural(hidden, 'older register')} hidden.", kind="small")] if hidden else []
-    return column(cells, *note)
+    note = f"Not shown: {plural(hidden, 'older register')}. Each shows at the steps that use it."
+    return column(cells, Text(note, kind="small")) if hidden else cells
 
 
 def _ending(last: vm.Step, count: int, error: Error | None) -> Panel:
@@ -68,7 +67,7 @@ def _ending(last: vm.Step, count: int, error: Error | None) -> Panel:
         return failure(error, "This instruction fails. ")
     if count > MAX_STEPS:
         return text(f"Stopped after {MAX_STEPS:,} steps. The program has not finished.", "bad")
-    [result] = _reads(last)
+    [result] = reads(last.function.code[last.pc])
     return text(f"`@main` returns `{_brief(last.registers[result])}`. That is the end.", "good")
 
 
@@ -99,11 +98,12 @@ def vm_step(
         last = step == count - 1
         within = f", {plural(depth, 'call')} deep" if depth else ""
         sentence = f"In `@{function.name}`{within}, the next instruction is `{function.code[pc]}`."
+        if just_set := _just_set(steps, step):
+            sentence += f" The last step set {', '.join(f'`${number}`' for number in just_set)}."
         state = "bad" if last and error else "current"
         bytecode = listing(code[function.name], {pc + 1: state}, height=height)
-        both = row(
-            bytecode, _registers(steps, step), titles=("Bytecode", "Registers"), widths=(4, 3)
-        )
+        registers = _registers(steps[step], just_set)
+        both = row(bytecode, registers, titles=("Bytecode", "Registers"), widths=(4, 3))
         return column(text(sentence, lines=2), both, _LEGEND, *[ending] * last)
 
     return explore(draw, step=step_slider(count))

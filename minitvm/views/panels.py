@@ -4,22 +4,20 @@ A panel never changes, and shows itself in three ways: as HTML for a live notebo
 for a saved one, and as a summary in plain text that is the same on every machine.
 """
 
-import base64
 import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from importlib.resources import files
 from typing import Any
 
-import ipywidgets
 import numpy as np
 
 from minitvm.errors import plural
 from minitvm.text.values import format_value
 from minitvm.views.drawing import PAGE_WIDTH, Box, Drawing, Label, code_width, png, prose_width
+from minitvm.views.outputs import Bundle, still
 from minitvm.views.states import STATES, Mark, MarkLike, read_mark, read_marks
 
 MAX_LINES = 400
@@ -28,10 +26,7 @@ MAX_LINES = 400
 MAX_SAVED_LINES = 40
 """Lines of a listing that a saved picture or a summary holds."""
 
-STYLE = f"<style>{files('minitvm.views').joinpath('style.css').read_text('utf-8')}</style>"
 _LINE = 18
-
-Bundle = tuple[dict[str, Any], dict[str, Any]]
 
 
 class Panel(ABC):
@@ -57,22 +52,7 @@ class Panel(ABC):
         return self.summary()
 
     def _repr_mimebundle_(self, **_: object) -> Bundle:
-        return bundle(ipywidgets.HTML(page(self)).add_class("mt-view"), self)
-
-
-def page(panel: Panel, step: int | None = None) -> str:
-    """Return a panel's HTML together with its style sheet."""
-    position = "" if step is None else f' data-step="{step}"'
-    return f'{STYLE}<div class="mt-panel"{position}>{panel.html()}</div>'
-
-
-def bundle(live: ipywidgets.Widget, saved: Panel) -> Bundle:
-    """Offer Jupyter a widget, and a picture and a summary for readers without a kernel."""
-    picture, width = png(saved.drawing(PAGE_WIDTH))
-    summary = saved.summary()
-    still = {"image/png": base64.b64encode(picture).decode(), "text/plain": summary}
-    about = {"width": width, "alt": textwrap.shorten(summary, 600, placeholder=" …")}
-    return live._repr_mimebundle_() | still, {"image/png": about}
+        return still(self)
 
 
 def _tinted(tag: str, mark: Mark, inner: str, classes: str = "") -> str:

@@ -4,47 +4,55 @@ from collections.abc import Mapping
 
 import ipywidgets
 
-from minitvm.views.panels import Bundle, Panel, Text, bundle, column, page, text
+from minitvm.views.outputs import Live, page
+from minitvm.views.panels import Panel, Text, column, text
 
 
-class Quiz:
+class Quiz(Live):
     """A question with nothing chosen yet. `panel` is the reply on show."""
+
+    panel: Panel
 
     def __init__(self, question: str, options: Mapping[str, str], answer: str | None) -> None:
         if len(options) < 2 or (answer is not None and answer not in options):
             raise ValueError("A quiz needs two options or more, and its answer is one of them.")
-        self._options, self._answer = dict(options), answer
-        self._saved = column(question, *[f"○ {option}" for option in options])
+        self._question, self._options, self._answer = question, dict(options), answer
         labelled = [(option.replace("`", ""), option) for option in options]
-        self._buttons = ipywidgets.RadioButtons(options=labelled, value=None)
-        self._buttons.observe(self._refresh, "value")
+        self._choices = ipywidgets.RadioButtons(options=labelled, value=None)
+        # An arrow key chooses each option that it passes, so choosing must not be answering.
+        self._choices.observe(self._wait, "value")
+        self._submit = ipywidgets.Button(description="Answer")
+        self._submit.on_click(self._judge)
         self._reply = ipywidgets.HTML(layout={"min_height": "64px"})
-        parts = [ipywidgets.HTML(page(text(question))), self._buttons, self._reply]
-        self.widget = ipywidgets.VBox(parts).add_class("mt-view")
-        self._refresh()
+        asked = ipywidgets.HTML(f'<div class="mt-panel">{text(question).html()}</div>')
+        self.widget = ipywidgets.VBox([asked, self._choices, self._submit, self._reply])
+        self.widget.add_class("mt-view").add_class("mt-live")
+        self._wait()
 
-    def _refresh(self, change: object = None) -> None:
-        chosen = self._buttons.value
-        self.panel: Panel = Text("Choose one, and the reply appears here.", kind="small")
-        if chosen is not None:
+    def _wait(self, change: object = None) -> None:
+        self._show(Text("Choose one, and then press Answer.", kind="small"))
+
+    def _judge(self, button: object) -> None:
+        if (chosen := self._choices.value) is not None:
             verdict = "good" if chosen == self._answer else "bad"
-            self.panel = text(self._options[chosen], "marked" if self._answer is None else verdict)
-        self._reply.value = f'<div role="status">{page(self.panel)}</div>'
+            self._show(text(self._options[chosen], "marked" if self._answer is None else verdict))
+
+    def _show(self, panel: Panel) -> None:
+        self.panel = panel
+        self._reply.value = f'<div role="status">{page(panel)}</div>'
 
     def move(self, option: str) -> Panel:
-        """Choose an option, through its button, and return the reply."""
-        self._buttons.value = option
+        """Choose an option and answer with it, through the buttons, and return the reply."""
+        self._choices.value = option
+        self._submit.click()
         return self.panel
 
     def positions(self, limit: int | None = None) -> list[dict[str, str]]:
         """List the options, for `move`."""
         return [{"option": option} for option in self._options][:limit]
 
-    def __repr__(self) -> str:
-        return self._saved.summary()
-
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
-        return bundle(self.widget, self._saved)
+    def saved(self) -> Panel:
+        return column(self._question, *[f"○ {option}" for option in self._options])
 
 
 def quiz(question: str, options: Mapping[str, str], answer: str | None = None) -> Quiz:

@@ -161,6 +161,20 @@ Instruction: TypeAlias = (
 )  # fmt: skip
 
 
+def reads(instruction: Instruction) -> tuple[Register, ...]:
+    """List the registers that an instruction reads."""
+    match instruction:
+        case Move(src=src) | GetField(src=src) | Check(src=src) | Ret(src=src) | GotoUnless(src):
+            return (src,)
+        case InvokePacked(args=args) | Invoke(args=args):
+            return args
+        case AllocTuple(fields=parts) | AllocClosure(captured=parts):
+            return parts
+        case InvokeClosure(closure=closure, args=args):
+            return (closure, *args)
+    return ()
+
+
 @dataclass(frozen=True, repr=False)
 class VMFunction:
     """A compiled function. Its arguments arrive in `$0`, `$1`, ..., after any that it captured."""

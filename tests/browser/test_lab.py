@@ -1,17 +1,11 @@
 """Take the course as a learner does: `minitvm lab`, a real browser, and the keyboard."""
 
 import http.client
-import os
 from urllib.parse import urlsplit
 
 import pytest
-from lab_driver import PATIENCE, browse, find_browser, serve
+from lab_driver import PATIENCE, browse, serve
 from playwright.sync_api import expect
-
-pytestmark = pytest.mark.skipif(
-    find_browser() is None and not os.environ.get("MINITVM_REQUIRE_BROWSER"),
-    reason="there is no Chromium on PATH",
-)
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,7 @@
 """A ✓ is never given to an answer whose cell has failed since it was made."""
 
-import os
-
-import pytest
 from answers import notebook_of
-from lab_driver import browse, find_browser, serve
-
-pytestmark = pytest.mark.skipif(
-    find_browser() is None and not os.environ.get("MINITVM_REQUIRE_BROWSER"),
-    reason="there is no Chromium on PATH",
-)
+from lab_driver import browse, serve
 
 RUN_TAGGED = """([tag, source]) => {
     const notebook = jupyterapp.shell.currentWidget.content;

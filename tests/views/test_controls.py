@@ -49,8 +49,9 @@ def test_the_view_is_marked_and_does_not_play_by_itself():
     view.move(n=3)
     assert 'data-step="3"' in shown(view)
     assert "mt-view" in view.widget._dom_classes
-    slider, _, play = view.widget.children[0].children[0].children
+    slider, _, button, play = view.widget.children[0].children[0].children
     assert (slider.description, play.playing, play.max) == ("N", False, 4)
+    assert button.description == "Play"
 
 
 def test_a_failing_draw_raises_and_leaves_no_stale_picture():

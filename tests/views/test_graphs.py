@@ -67,7 +67,8 @@ def test_a_large_program_is_drawn_round_its_marks(x):
         chain.append(chain[-1] + chain[-1])
     summary = views.graph(chain[-1], {chain[1]: "bad"}, limit=5).summary()
     assert "%x" in summary and "[bad]" in summary
-    assert summary.endswith("Showing 5 of 3,001 nodes; 2,996 hidden.")
+    assert "Of 3,001 nodes, these are not drawn: 2,996 calls." in summary
+    assert "`views.graph(program, limit=3001)`" in summary
 
 
 def test_only_small_constants_show_their_values():
@@ -87,5 +88,5 @@ def test_only_programs_are_drawn():
 
 def test_a_network_is_drawn_without_its_weights_and_fits_the_page():
     picture = views.graph(networks.small_convnet())
-    assert "constant" not in picture.summary() and "hidden" in picture.summary()
+    assert " constant;" not in picture.summary() and " constants" in picture.summary()
     assert picture.drawing(PAGE_WIDTH).width < PAGE_WIDTH

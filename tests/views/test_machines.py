@@ -21,7 +21,11 @@ def test_each_step_shows_the_instruction_and_the_registers(x):
     first, second, last = frames(views.vm_step(executable, [1.0, 2.0]))
     assert "next instruction is `$1 = invoke_packed negative($0)`" in first
     assert "$0 %x | [1, 2] [marked]" in first
-    assert "▶    1  $2 = invoke_packed multiply" in second and "$1 | [-1, -2] [added]" in second
+    assert (
+        "▶    1  $2 = invoke_packed multiply" in second
+        and "$1 | [-1, -2] [added: just set]" in second
+    )
+    assert "The last step set `$1`." in second and "The last step" not in first
     assert "returns `[-1, -4]`" in last
 
 
@@ -31,6 +35,8 @@ def test_there_is_a_step_for_each_instruction_of_each_call():
     assert len(told) == len(list(mt.vm.compile(mod).trace(2)))
     assert any("3 calls deep" in frame for frame in told)
     assert not any("[changed" in frame for frame in told)
+    assert "$0 %n | 2 [added: just passed in]" in told[1]
+    assert "The last step set `$1`." in told[-1]
     assert "returns `7`" in told[-1]
 
 
@@ -43,6 +49,11 @@ def with_code(x, *code):
 def test_an_overwritten_register_shows_what_it_held(x):
     executable = with_code(x, bytecode.LoadConst(0, mt.const([5.0, 6.0]).data), bytecode.Ret(0))
     assert "[5, 6] [changed: was [1, 2]]" in frames(views.vm_step(executable, [1.0, 2.0]))[-1]
+
+
+def test_a_register_that_is_set_to_what_it_held_is_marked_too(x):
+    executable = with_code(x, bytecode.Move(0, 0), bytecode.Ret(0))
+    assert "[changed: was [1, 2]]" in frames(views.vm_step(executable, [1.0, 2.0]))[-1]
 
 
 def test_a_failing_instruction_is_the_last_step(x):

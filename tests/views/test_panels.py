@@ -36,9 +36,9 @@ def test_names_stay_text(make, read):
     assert panel.png() != make("other").png()
 
 
-def test_a_panel_displays_as_widget_opaque_picture_and_summary():
+def test_a_panel_displays_as_html_opaque_picture_and_summary():
     data, metadata = views.column("Hello", views.table([[1, 2]]))._repr_mimebundle_()
-    assert data.keys() == {"application/vnd.jupyter.widget-view+json", "image/png", "text/plain"}
+    assert data.keys() == {"text/html", "image/png", "text/plain"}
     assert data["text/plain"] == "Hello\n1 | 2"
     assert metadata["image/png"]["alt"] == "Hello 1 | 2"
     picture = Image.open(io.BytesIO(base64.b64decode(data["image/png"]))).convert("RGBA")

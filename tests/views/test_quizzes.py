@@ -10,7 +10,14 @@ def test_each_option_gets_its_reply():
     assert quiz.widget.children[1].value is None
     replies = [quiz.move(**position).summary() for position in quiz.positions()]
     assert replies == ["Too few. [bad]", "Just so. [good]"]
-    assert "Just so." in quiz.widget.children[2].value
+    assert "Just so." in quiz.widget.children[-1].value
+
+
+def test_choosing_is_not_answering():
+    quiz = views.quiz("How many?", OPTIONS, answer="Two")
+    quiz.move("One")
+    quiz.widget.children[1].value = "Two"
+    assert quiz.panel.summary() == "Choose one, and then press Answer."
 
 
 def test_the_saved_form_gives_nothing_away():

@@ -1,0 +1,81 @@
+"""What a cell's output holds, so that it can be read with a kernel, without one, and untrusted.
+
+A still panel is HTML and no widget. A live view is two outputs: its widget, and under that a
+picture of it. While the widget is there, `style.css` hides the picture. When the notebook is
+opened again and the widget has gone, the style sheet hides JupyterLab's error instead.
+
+JupyterLab strips style sheets and SVG from a notebook that it does not trust, such as one that was
+only partly run. So what needs them is hidden until the style sheet beside it says otherwise.
+"""
+
+from __future__ import annotations
+
+import base64
+import textwrap
+from abc import ABC, abstractmethod
+from html import escape
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from minitvm.views.drawing import PAGE_WIDTH, png
+
+if TYPE_CHECKING:
+    from ipywidgets import Widget
+
+    from minitvm.views.panels import Panel
+
+Bundle = tuple[dict[str, Any], dict[str, Any]]
+"""An output in several formats, and notes on each. A front end shows the best that it can."""
+
+STYLE = f"<style>{files('minitvm.views').joinpath('style.css').read_text('utf-8')}</style>"
+RUN_AGAIN = "This is a saved picture. Run the cell to bring back its controls."
+DEAD = "These controls have lost their kernel. Run the cells above, and then this one again."
+
+
+def page(panel: Panel, step: int | None = None) -> str:
+    """Return a panel's HTML for a widget, together with its style sheet."""
+    position = "" if step is None else f' data-step="{step}"'
+    dead = f'<div class="mt-dead" role="alert">{DEAD}</div>'
+    return f'{STYLE}{dead}<div class="mt-panel"{position}>{panel.html()}</div>'
+
+
+def still(panel: Panel) -> Bundle:
+    """Offer a panel as HTML in the reader's theme, as a picture, and as a summary."""
+    return _bundle(panel, "mt-still", f'<div class="mt-panel">{panel.html()}</div>')
+
+
+def _bundle(panel: Panel, kind: str, if_trusted: str) -> Bundle:
+    picture, width = png(panel.drawing(PAGE_WIDTH))
+    encoded, summary = base64.b64encode(picture).decode(), panel.summary()
+    alt = textwrap.shorten(summary, 600, placeholder=" …")
+    # The two `ignore` classes keep MathJax from reading "$1 and $2" as a formula.
+    html = (
+        f'<div class="{kind} tex2jax_ignore mathjax_ignore">{STYLE}'
+        f'<div class="mt-view" hidden>{if_trusted}</div>'
+        f'<img src="data:image/png;base64,{encoded}" width="{width}" alt="{escape(alt)}"></div>'
+    )
+    formats = {"text/html": html, "image/png": encoded, "text/plain": summary}
+    return formats, {"image/png": {"width": width, "alt": alt}}
+
+
+class Live(ABC):
+    """Something with controls. Its `widget` has the classes `mt-view` and `mt-live`."""
+
+    widget: Widget
+
+    @abstractmethod
+    def saved(self) -> Panel:
+        """Return what a reader without a kernel sees."""
+
+    def __repr__(self) -> str:
+        return self.saved().summary()
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return _bundle(self.saved(), "mt-saved", f'<div class="mt-reminder">{RUN_AGAIN}</div>')
+
+    def _ipython_display_(self) -> None:
+        formats, notes = self._repr_mimebundle_()
+        display(self.widget._repr_mimebundle_() | {"text/plain": RUN_AGAIN}, raw=True)
+        display(formats, metadata=notes, raw=True)
