@@ -71,3 +71,14 @@ def test_a_variable_bound_twice_is_marked_at_both_binders():
         mt.infer_type(mt.Function([v], mt.Let(v, mt.exp(v), v * v)))
     marked = re.findall(r"\| (.*)\n *\| *\^", str(caught.value))
     assert marked == ["fn (%v: float32) {", "  let %v: float32 = exp(%v);"]
+
+
+def test_a_scope_error_underlines_the_use_that_is_out_of_scope():
+    v = mt.var("v", shape=())
+    inside = mt.Let(v, mt.const(1.0), mt.exp(v))
+    for fields in [inside, mt.tanh(v), mt.const(1)], [mt.tanh(v), inside]:
+        with pytest.raises(mt.TypeCheckError, match="outside the scope") as caught:
+            mt.infer_type(mt.Tuple(fields))
+        *_, quoted, carets = caught.value.excerpt.splitlines()
+        assert caught.value.excerpt.count("^") == 2
+        assert quoted[: len(carets)].endswith("tanh(%v")

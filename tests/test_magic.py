@@ -38,3 +38,30 @@ def test_a_parse_error_counts_lines_as_the_cell_does_and_loses_nothing(shell):
 def test_the_name_must_be_a_python_name(shell, name):
     with pytest.raises(UsageError, match="one Python name"):
         shell.run_cell_magic("relay", name, "1")
+
+
+@pytest.mark.parametrize(
+    ("cell", "line", "marked", "said"),
+    [
+        (
+            "// A comment.\n\nfn (%a: int32) {\n\n  %7 = add(%a, %a);\n  maximum(%7, 2f)\n}",
+            7,
+            "maximum(%7, 2f)",
+            "%7 is int32.",
+        ),
+        (
+            "fn (%a: int32) {\n%1 = (let %v = %a; %0 = -1; %2 = abs(%v); %2);\nadd(%1, %2) }",
+            4,
+            "%2",
+            "%v is used outside",
+        ),
+        ("free_var %t: (int32, int32);\n\n%t.3", 4, "%t.3", "with a field 3"),
+        ("def @main() {\r\n\r\n  @g(1) }", 4, "@g", "no @g"),
+    ],
+)
+def test_a_type_error_is_marked_in_the_cells_own_text(shell, cell, line, marked, said):
+    shown = shell.run_cell_magic("relay", "", cell).summary().partition("\nGraph of")[0]
+    *_, quoted, carets = shown.splitlines()
+    assert shown.startswith(f"Line {line}: ") and said in shown
+    assert quoted.split()[0] == str(line)
+    assert quoted[carets.index("^") : len(carets)] == marked

@@ -48,7 +48,7 @@ class Source(Parser):
         if not isinstance(place, Place):
             return error
         node = place.node
-        edges = [*place.edges, *self._ways_out(place)]
+        edges = self._ways_out(place) or place.edges
         # A `let` is best known by its variable.
         spans = [self.uses[edge] for edge in edges if edge in self.uses] or [
             self.spans[node.var if isinstance(node, Let) else node]
@@ -57,14 +57,16 @@ class Source(Parser):
         operands = {
             self.text[slice(*self.uses[edge])]: types[child]
             for edge in use_edges(node)[: 1 if isinstance(node, Let) else 8]
-            if edge in self.uses and (child := node.children()[edge.position]) in types
+            if edge in self.uses
+            and self.uses[edge] != self.spans[node]
+            and (child := node.children()[edge.position]) in types
         }
         known = "".join(f"\n{name} is {kind}." for name, kind in operands.items())
         excerpt = "\n".join(quote(self.text, start, end - start) for start, end in spans)
         return type(error)(f"Line {line}: {error.message}{known}", excerpt)
 
     def _ways_out(self, place: Place) -> list[Edge]:
-        """Find where a name such as `%0` takes a variable out of the scope that it is written in."""
+        """Find where a name such as `%0` takes a variable out of its scope."""
         if not place.edges:
             return []
         var = place.node

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import strategies as st
 
 import minitvm as mt
+from minitvm.infer import TypeInferencer
 from minitvm.lessons import checker, expect_error, try_out
 from minitvm.lessons.checker import (
     Budget,
@@ -22,6 +23,7 @@ from minitvm.lessons.checker import (
     must_raise,
     require,
 )
+from minitvm.lessons.checker.authorship import stands_in_for
 
 CASES = [([1],), ([2, 1],)]
 LISTS = st.tuples(st.lists(st.integers(0, 99)))
@@ -459,3 +461,17 @@ def test_a_subclass_that_leaves_the_work_to_us_does_not_pass():
         assert "leaves all the work to `ExprMutator`" in text(check_class(wrong))
     assert "Did you mean visit_var?" in text(check_class(Misspelt))
     assert all(check_class(right).passed for right in (Own, Heir, mt.ExprMutator))
+
+
+def test_a_method_that_only_hands_on_is_not_the_learners_work():
+    class Direct(mt.vm.Compiler):
+        def compile_if(self, cond, yes, no):
+            print(cond)
+            return mt.vm.Compiler.compile_if(self, cond, yes, no)
+
+    class Chooses(TypeInferencer):
+        def join_dim(self, a, b):
+            return None if a != b else super().join_dim(a, b)
+
+    assert stands_in_for(Direct) is mt.vm.Compiler
+    assert stands_in_for(Chooses) is None

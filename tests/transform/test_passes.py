@@ -147,3 +147,23 @@ def test_mutators_and_functions_are_passes():
     assert mt.structural_equal(passes(mt.parse("add(1, 2)")), mt.parse("12"))
     with pytest.raises(mt.Error, match="Expected a module from <lambda>, found NoneType"):
         transform.Sequential([lambda mod: None])(mt.parse("1"))
+
+
+@pytest.mark.parametrize("a_pass", ["InlinePrimitives", "ToANormalForm", "LambdaLift"])
+def test_an_annotation_with_a_question_mark_keeps_its_effect(a_pass):
+    mod = mt.parse("""
+        def @g(%p: Tensor[(2), float32]) { %p }
+        def @main(%x: Tensor[(2), float32]) {
+          let %f: fn (Tensor[(2), float32]) -> Tensor[(?), float32] = @g;
+          %0 = fn (%q: Tensor[(2), float32]) { %q };
+          let %h: fn (Tensor[(2), float32]) -> Tensor[(?), float32] = %0;
+          (%f(%x), %h(%x), %0(%x))
+        }""")
+    after = getattr(mt.transform, a_pass)()(mod)
+    assert mt.infer_type(after)[after["main"]] == mt.infer_type(mod)[mod["main"]]
+
+
+def test_cse_leaves_an_oversized_call_in_branches_that_are_not_taken():
+    huge = "if (%c) { sum(full(%x, shape=[100000, 100000])) } else { %x }"
+    mod = mt.parse(f"fn (%c: bool, %x: float32) {{ add({huge}, {huge}) }}")
+    assert mt.evaluate(mt.transform.EliminateCommonSubexpr()(mod), False, 1.0) == 2

@@ -1,5 +1,7 @@
 """Noticing a subclass that passes only because it inherits our finished code."""
 
+import dis
+import re
 from typing import Any
 
 from minitvm.debug.report import Row
@@ -17,8 +19,14 @@ def _added(kind: type, base: type) -> dict[str, Any]:
     return {name: value for name, value in members.items() if not name.startswith(("__", "_abc"))}
 
 
-def _only_calls_super(name: str, method: Any) -> bool:
-    return hasattr(method, "__code__") and method.__code__.co_names == ("super", name)
+def _only_hands_on(name: str, method: Any, ours: type) -> bool:
+    """Tell whether a method does nothing but call our method of that name, and perhaps print."""
+    if not hasattr(method, "__code__"):
+        return False
+    ways_to_ours = {"super", "mt", *ours.__module__.split("."), ours.__name__}
+    names = set(method.__code__.co_names) - ways_to_ours - {"print"}
+    steps = " ".join(step.opname for step in dis.get_instructions(method))
+    return names == {name} and not re.search("JUMP|BINARY|COMPARE|BUILD|STORE", steps)
 
 
 def stands_in_for(candidate: Any) -> type | None:
@@ -29,7 +37,7 @@ def stands_in_for(candidate: Any) -> type | None:
     if ours is None:
         return None
     for name, member in _added(candidate, ours).items():
-        if hasattr(ours, name) and not _only_calls_super(name, member):
+        if hasattr(ours, name) and not _only_hands_on(name, member, ours):
             return None
     return ours
 

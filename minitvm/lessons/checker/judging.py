@@ -3,7 +3,8 @@
 import io
 import pickle
 from collections.abc import Callable, Mapping
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def _hidden_difference(expected: Any, actual: Any, path: str = "") -> Row | None
                     return _hidden_difference(*pair, place) or _side_by_side(place, *pair)
     if texts[0] == texts[1]:
         return None
-    same = commonprefix(texts)
+    same = "".join(a for a, _ in takewhile(lambda pair: eq(*pair), zip(*texts, strict=False)))
     start = max(same.rfind("\n") + 1, len(same) - 60)
     ours, theirs = (text[start : start + 120].partition("\n")[0] for text in texts)
     line = same.count("\n") + 1
