@@ -79,7 +79,7 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
                 False, headline, [_change(mod, after), *evidence], step.name, symptom, mod
             )
         stages.append(mod := after)
-    covered = [coverage(s.name, *stages[i : i + 2], reached) for i, s in enumerate(steps)]
+    covered = [coverage(s.name, stages[i], stages[i + 1], reached) for i, s in enumerate(steps)]
     return _all_clear(covered, doubt)
 
 

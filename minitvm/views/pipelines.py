@@ -52,7 +52,7 @@ class _Stage:
 
     def picture(self, marks: Mapping[Expr, Mark], anchors: list[Expr]) -> Panel:
         """Draw the part round the first change, or else round the nodes next to it."""
-        first = ([node for node in marks if isinstance(node, Call)] or list(marks))[:1]
+        first = sorted(marks, key=lambda node: not isinstance(node, Call))[:1]
         whole = len(self.outline.inputs) <= 2 * _NODES
         shown = self.outline.near(first or anchors, _NODES * (1 + whole), marks)
         return self.outline.draw(shown, marks, self.types)
