@@ -11,12 +11,13 @@ import sys
 import sysconfig
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Literal, TypeVar
 
 import psutil
@@ -79,6 +80,7 @@ class Budget:
         self.memory = memory
         self.used = 0
         self.complaint = ""  # Why the code must stop, once it must.
+        self.late_steps: Counter[CodeType] = Counter()  # Where the second half of them went.
         self._base: FrameType | None = None
         self._memory_at_start = 0
         self._memory_measured_at = 0.0
@@ -116,6 +118,8 @@ class Budget:
     def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         if event in ("line", "opcode"):
             self.used += 1
+            if 2 * self.used > self.limit:
+                self.late_steps[frame.f_code] += 1
             if self.used > self.limit:
                 self.complaint = f"It did not finish within {self.limit:,} steps."
             elif time.perf_counter() > self._memory_measured_at + 0.001:
@@ -156,6 +160,13 @@ class OutOfSteps(BaseException):
     def __init__(self, budget: Budget) -> None:
         super().__init__(budget.complaint)
         self._budget = budget
+
+    def busiest(self) -> str | None:
+        """Name the learner's function in which most of the last steps went."""
+        for code, _ in self._budget.late_steps.most_common():
+            if author(code.co_filename) == "learner" and code.co_name.isidentifier():
+                return code.co_name
+        return None
 
     def __del__(self) -> None:
         # If the code is still running, a bare `except:` has swallowed this. Stop it again.

@@ -48,7 +48,10 @@ def fuzz(
     programs = plural(count, "random program")
     if not telling:
         why = "None was changed in a way that could show in its value."
-        advice = "Give `start=` a program that holds the pattern which the pass rewrites."
+        advice = (
+            "Give `start=` a program that holds the pattern which the pass rewrites. "
+            "If that changes nothing either, look for a misspelt method."
+        )
         return Finding(True, f"Nothing was tested by {programs}.", [why, advice], conclusive=False)
     rows = [_tally(runs) for runs in zip(*telling, strict=True)]
     return Finding(True, f"No fault found on {programs}.", rows)

@@ -30,7 +30,7 @@ Bundle = tuple[dict[str, Any], dict[str, Any]]
 """An output in several formats, and notes on each. A front end shows the best that it can."""
 
 STYLE = f"<style>{files('minitvm.views').joinpath('style.css').read_text('utf-8')}</style>"
-RUN_AGAIN = "This is a saved picture. Run the cell to bring back its controls."
+RUN_AGAIN = "This is a saved picture. To bring back its controls, run this cell and those above."
 DEAD = "These controls have lost their kernel. Run the cells above, and then this one again."
 
 
@@ -53,7 +53,7 @@ def _bundle(panel: Panel, kind: str, if_trusted: str) -> Bundle:
     # The two `ignore` classes keep MathJax from reading "$1 and $2" as a formula.
     html = (
         f'<div class="{kind} tex2jax_ignore mathjax_ignore">{STYLE}'
-        f'<div class="mt-view" hidden>{if_trusted}</div>'
+        f'<div class="mt-view" style="display: none">{if_trusted}</div>'
         f'<img src="data:image/png;base64,{encoded}" width="{width}" alt="{escape(alt)}"></div>'
     )
     formats = {"text/html": html, "image/png": encoded, "text/plain": summary}

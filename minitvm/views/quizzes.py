@@ -19,7 +19,7 @@ class Quiz(Live):
         self._question, self._options, self._answer = question, dict(options), answer
         labelled = [(option.replace("`", ""), option) for option in options]
         self._choices = ipywidgets.RadioButtons(options=labelled, value=None)
-        # An arrow key chooses each option that it passes, so choosing must not be answering.
+        # An arrow key may choose each option that it passes, so choosing must not be answering.
         self._choices.observe(self._wait, "value")
         self._submit = ipywidgets.Button(description="Answer")
         self._submit.on_click(self._judge)

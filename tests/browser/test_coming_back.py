@@ -74,7 +74,8 @@ def test_controls_work_and_then_say_that_they_are_dead(write_notebook):
         expect(view.get_by_role("button", name="Play", exact=True)).to_be_visible()
 
         quiz.get_by_role("radio").first.press("Space")
-        page.keyboard.press("ArrowRight")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Space")
         expect(quiz.get_by_role("radio").last).to_be_checked()
         lab.settle()
         assert "Just so." not in quiz.inner_text()

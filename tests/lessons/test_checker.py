@@ -475,3 +475,14 @@ def test_a_method_that_only_hands_on_is_not_the_learners_work():
 
     assert stands_in_for(Direct) is mt.vm.Compiler
     assert stands_in_for(Chooses) is None
+
+
+def test_an_endless_loop_is_blamed_on_the_function_that_holds_it():
+    def inner():
+        while True:
+            abs(1)
+
+    def outer():
+        inner()
+
+    assert "Most of its steps were in `inner`." in str(try_out(outer, steps=1000))

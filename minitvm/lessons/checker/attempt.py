@@ -55,8 +55,7 @@ def _explain(error: BaseException) -> Wrong:
     frames = learners_frames(error)
     if isinstance(error, OutOfSteps):
         # The line that happened to be running says little, and differs from run to run.
-        names = [frame.name for frame in frames if frame.name.isidentifier()]
-        inside = f" It was stopped inside `{names[0]}`." if names else ""
+        inside = f" Most of its steps were in `{name}`." if (name := error.busiest()) else ""
         return Wrong(str(error), f"Look for an endless loop, or work done many times over.{inside}")
     if isinstance(error, NotImplementedError):
         return Wrong("There is a part still to write.", *quote(frames[-1:]))
