@@ -27,9 +27,9 @@ from minitvm.ir import (
     free_vars,
     post_order,
 )
-from minitvm.ir.analysis import scope_fault
+from minitvm.ir.analysis import let_values, scope_fault
 from minitvm.ir.blame import blame, misplaced
-from minitvm.ir.types import Dim, compatible
+from minitvm.ir.types import Dim, compatible, holds_function
 from minitvm.ops.apply import call_type, type_of
 
 
@@ -45,15 +45,14 @@ class TypeInferencer:
         """Check that the program is well formed, and return the type of each node."""
         self.program = program
         self.mod = program if isinstance(program, IRModule) else IRModule()
-        self.types: dict[Expr, Type] = {}
+        self.types: dict[Expr, Type] = {}  # The type of each node that we have been through.
         for root in self._callees_first() if isinstance(program, IRModule) else [program]:
             if fault := scope_fault(root, closed=program is self.mod):
                 var, problem = fault
                 message = f"The program is not well formed: %{var.name_hint} {problem}."
                 raise blame(TypeCheckError(message), program, var, misplaced(root, var))
-            order = post_order(root)
-            self.values = {node.var: node.value for node in order if isinstance(node, Let)}
-            for node in order:
+            self.values = let_values(root)  # The value of each `let`'s variable.
+            for node in post_order(root):
                 try:
                     if not isinstance(node, Op):
                         self.types[node] = self.type_of(node)
@@ -142,7 +141,7 @@ class TypeInferencer:
                 f"A primitive function may use only its parameters, found %{free[0].name_hint}."
             )
         params = [self.known(param) for param in function.params]
-        if function.is_primitive and any("fn" in str(kind) for kind in [*params, result]):
+        if function.is_primitive and any(map(holds_function, [*params, result])):
             raise TypeCheckError("A primitive function takes and returns tensors, not functions.")
         return FuncType(params, function.ret_type or result)
 
@@ -172,6 +171,26 @@ class TypeInferencer:
     def join_dim(self, a: Dim, b: Dim) -> Dim:
         """Join two extents that are equal, or of which one is `?`."""
         return a if a == b else None
+
+
+class GrowingTypes(dict[Expr, Type]):
+    """The types of a program that is still being built. Looking up a new node infers its type.
+
+    Only the new nodes are gone through, so asking after every step stays linear. Scope is not
+    checked, and whoever makes a variable with no annotation, or a `GlobalVar`, stores its type.
+    """
+
+    def __missing__(self, node: Expr) -> Type:
+        inferencer = TypeInferencer()
+        inferencer.types, inferencer.mod, inferencer.values = self, IRModule(), {}
+        pending = [node]
+        while pending:
+            last = pending[-1]
+            new = [c for c in last.children() if c not in self and not isinstance(c, Op)]
+            pending += new
+            if not new:
+                self[pending.pop()] = inferencer.type_of(last)
+        return self[node]
 
 
 def expect(wanted: Type, found: Type, role: str) -> None:

@@ -1,6 +1,7 @@
 """The docs say what the code does."""
 
 import doctest
+import importlib
 import re
 import subprocess
 import sys
@@ -67,3 +68,9 @@ def test_static_pages_keep_their_pictures_and_links(tmp_path):
     page = (tmp_path / "site/00_tour.html").read_text(encoding="utf-8")
     assert 'href="01_dump_any_node.html"' in page
     assert re.search(r'<img alt="Graph of \d+ nodes[^>]*src="data:image/png', page)
+
+
+@pytest.mark.parametrize("name", ["ir.scopes", "transform.fusion_groups"])
+def test_worked_examples_in_the_source(name):
+    result = doctest.testmod(importlib.import_module(f"minitvm.{name}"))
+    assert result.attempted and not result.failed

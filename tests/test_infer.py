@@ -3,6 +3,7 @@ import re
 import pytest
 
 import minitvm as mt
+from minitvm.infer import GrowingTypes
 
 
 @pytest.mark.parametrize(
@@ -82,3 +83,12 @@ def test_a_scope_error_underlines_the_use_that_is_out_of_scope():
         *_, quoted, carets = caught.value.excerpt.splitlines()
         assert caught.value.excerpt.count("^") == 2
         assert quoted[: len(carets)].endswith("tanh(%v")
+
+
+def test_growing_types_infer_a_long_new_chain_and_refuse_a_fault():
+    types, expr = GrowingTypes(), mt.var("x", shape=(2,))
+    for _ in range(5000):
+        expr = expr + expr
+    assert types[mt.sum(expr)] == mt.TensorType(())
+    with pytest.raises(mt.TypeCheckError, match="one dtype"):
+        types[expr + mt.const(1)]

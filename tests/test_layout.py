@@ -16,8 +16,8 @@ ORDER = [
 
 # One-line conveniences on nodes, modules and places, which import inside the method.
 LAZY = {
-    ("ir/nodes.py", "ops"),
-    ("ir/nodes.py", "text"),
+    ("ir/conveniences.py", "ops"),
+    ("ir/conveniences.py", "text"),
     ("ir/module.py", "text"),
     ("ir/blame.py", "text"),
 }

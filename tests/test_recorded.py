@@ -40,13 +40,20 @@ def bare(mod):
     return mt.transform.Sequential([Strip])(mod)
 
 
-@each("output")
-def test_type_text_and_value(case):
-    for key in {"text", "typed_text"} & case.keys():
-        mod = mt.parse(case[key])
-        found = str(mt.infer_type(mod)[mod["main"].body])
-        assert found.replace(" ", "") == case["type"].replace(" ", "")
-        assert mt.structural_equal(mt.parse(mod.astext()), mod)
+@pytest.mark.parametrize(
+    ("case", "key"),
+    [
+        pytest.param(case, key, id=f"{case['id']}-{key}")
+        for case in CASES
+        for key in ("text", "typed_text")
+        if "output" in case and key in case
+    ],
+)
+def test_type_text_and_value(case, key):
+    mod = mt.parse(case[key])
+    found = str(mt.infer_type(mod)[mod["main"].body])
+    assert found.replace(" ", "") == case["type"].replace(" ", "")
+    assert mt.structural_equal(mt.parse(mod.astext()), mod)
     inputs, expected = array(case["inputs"]), array(case["output"])
     for result in mt.evaluate(mod, *inputs), mt.vm.compile(mod).run(*inputs):
         several = isinstance(expected, tuple)

@@ -29,9 +29,10 @@ def lets(length):
     return expr
 
 
-def doubled(times, expr=x):
+def shared(times, expr=x):
+    """Add `x` so many times, in a way that uses each sum three times over."""
     for _ in range(times):
-        expr = expr + expr
+        expr = expr + expr - expr + x
     return expr
 
 
@@ -47,14 +48,14 @@ def test_100_000_links_are_printed_parsed_run_and_freed(chain):
 
 @pytest.mark.parametrize(
     ("expr", "value"),
-    [(lambda: calls(3000), 3001), (lambda: lets(3000), 3001), (lambda: doubled(200), 0)],
-    ids=["calls", "lets", "doubled"],
+    [(lambda: calls(3000), 3001), (lambda: lets(3000), 3001), (lambda: shared(200), 201)],
+    ids=["calls", "lets", "shared"],
 )
 def test_every_stage_takes_long_chains_and_heavy_sharing(expr, value):
     mod = mt.IRModule.from_expr(expr())
     assert len(PASSES) == 10
     for each in PASSES:
-        assert mt.well_formed(each()(mod)["main"])
+        assert mt.evaluate(each()(mod), 1) == value
     assert mt.structural_equal(mt.parse(mod.astext()), mod)
     assert mt.vm.compile(mod).run(1) == value
     assert len(repr(mod["main"])) == 2003
@@ -66,7 +67,7 @@ def test_deeply_nested_calls_parse():
 
 def test_an_error_in_a_heavily_shared_program_is_short():
     with pytest.raises(mt.TypeCheckError) as caught:
-        mt.infer_type(doubled(200) + mt.const(1.0))
+        mt.infer_type(shared(200) + mt.const(1.0))
     assert len(str(caught.value)) < 300
 
 

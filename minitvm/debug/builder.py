@@ -15,7 +15,7 @@ from numpy.random import default_rng
 
 from minitvm.debug.values import UNKNOWN_EXTENT, random_value
 from minitvm.errors import TypeCheckError
-from minitvm.infer import TypeInferencer, infer_type
+from minitvm.infer import GrowingTypes, infer_type
 from minitvm.ir import (
     Constant,
     Expr,
@@ -23,7 +23,6 @@ from minitvm.ir import (
     FuncType,
     IRModule,
     Let,
-    Op,
     TensorType,
     Tuple,
     TupleType,
@@ -52,8 +51,7 @@ class Builder:
         self.depth = 0
         self._bytes = cycle(b"\0")
         self._serial = count()
-        self._inferencer = TypeInferencer()
-        self.types = self._inferencer.infer(IRModule())
+        self.types = GrowingTypes()
 
     def adopt(self, mod: IRModule) -> None:
         """Start from a module: from its functions, and from the tensors that `main` computes."""
@@ -108,12 +106,7 @@ class Builder:
         return var
 
     def type(self, node: Expr) -> Type:
-        """Infer the type of a node, going only through those parts of it that are new."""
-        if node not in self.types:
-            for child in node.children():
-                if not isinstance(child, Op):
-                    self.type(child)
-            self.types[node] = self._inferencer.type_of(node)
+        """Return the type of a node."""
         return self.types[node]
 
     def add(self, value: Expr) -> None:

@@ -280,4 +280,5 @@ def _loose_ends(b: Builder) -> Expr:
     if others and _tuple in b.moves:
         return Tuple([*others, last])
     alike = [value for value in others if at_run_time(b.type(value)) == at_run_time(b.type(last))]
-    return reduce(ops.maximum if "bool" in str(b.type(last)) else ops.add, [*alike, last])
+    is_bool = isinstance(found := b.type(last), TensorType) and found.dtype == "bool"
+    return reduce(ops.maximum if is_bool else ops.add, [*alike, last])

@@ -51,7 +51,7 @@ class Report:
                 lines.append(row)
             else:
                 lines += [f"{label}:\n{indent(cut(text), '    ')}" for label, text in row.items()]
-        return _steady("\n".join(lines))
+        return _without_addresses("\n".join(lines))
 
     def _repr_html_(self) -> str:
         parts = [f"<div><b>{_prose(self._title())}</b></div>"]
@@ -63,7 +63,7 @@ class Report:
         # The classes keep MathJax from reading "$1 and $2" as a formula.
         style = f"{_CARD} {_COLOURS[self.sign]}"
         opening = f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
-        return _steady(f"{opening}{''.join(parts)}</div>")
+        return _without_addresses(f"{opening}{''.join(parts)}</div>")
 
     def _title(self) -> str:
         return f"{self.sign} {self.headline}"
@@ -86,7 +86,7 @@ def cut(text: str) -> str:
     return "\n".join(x if len(x) <= MAX_WIDTH else f"{x[:MAX_WIDTH]}..." for x in lines)
 
 
-def _steady(text: str) -> str:
+def _without_addresses(text: str) -> str:
     """Drop the addresses from default reprs, since they change from run to run."""
     return re.sub(r" at 0x[0-9a-fA-F]{6,}", "", text)
 

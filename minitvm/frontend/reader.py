@@ -10,9 +10,9 @@ import onnx
 
 from minitvm.errors import Error, ParseError, plural
 from minitvm.frontend import files
-from minitvm.infer import TypeInferencer
+from minitvm.infer import GrowingTypes
 from minitvm.interpreter import evaluate
-from minitvm.ir import Expr, Function, IRModule, Op, TensorType, Tuple, free_vars
+from minitvm.ir import Expr, Function, IRModule, TensorType, Tuple, free_vars
 from minitvm.ir.types import Array, Shape
 
 
@@ -40,8 +40,7 @@ class Reader:
             raise Error(f"The model uses operators that minitvm lacks: {', '.join(uses)}.")
         if graph.sparse_initializer:
             raise Error("The model has a sparse_initializer, and minitvm has no sparse tensors.")
-        self._inferencer = TypeInferencer()
-        self._inferencer.types = {}
+        self._types = GrowingTypes()
         self._values: dict[str, Expr] = {}
         self._tables: dict[Expr, Array] = {}  # What each stand-in for a shape with a ? holds.
         for tensor in graph.initializer:
@@ -136,17 +135,10 @@ class Reader:
         return value
 
     def type_of(self, expr: Expr) -> TensorType:
-        """Return the type of a tensor. Only nodes that are new since the last call are visited."""
+        """Return the type of a tensor."""
         if not isinstance(expr, Expr):  # A subclass's method may have forgotten to return.
             raise Error(f"expected an expression, found {type(expr).__name__}.")
-        types, pending = self._inferencer.types, [expr]
-        while expr not in types:
-            new = [x for x in pending[-1].children() if x not in types and not isinstance(x, Op)]
-            pending += new
-            if not new:
-                node = pending.pop()
-                types[node] = self._inferencer.type_of(node)
-        if not isinstance(found := types[expr], TensorType):
+        if not isinstance(found := self._types[expr], TensorType):
             raise Error(f"expected a tensor, found {found}.")
         return found
 

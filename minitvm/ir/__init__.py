@@ -12,13 +12,13 @@ from minitvm.ir.nodes import (
     If,
     Let,
     Op,
-    Pattern,
     Tuple,
     TupleGetItem,
     Var,
     const,
     var,
 )
+from minitvm.ir.patterns import Pattern
 from minitvm.ir.traversal import post_order, rewrite
 from minitvm.ir.types import FuncType, TensorType, TupleType, Type
 from minitvm.ir.visitor import ExprMutator, ExprVisitor

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from minitvm.ir.collector import collector_paused
 from minitvm.ir.nodes import Expr, Function, Let, Var
 from minitvm.ir.scopes import Scope, Scopes
 from minitvm.ir.traversal import post_order
@@ -64,7 +63,6 @@ def scope_fault(expr: Expr, *, closed: bool = False) -> tuple[Var, str] | None:
     return None
 
 
-@collector_paused()
 def well_formed(expr: Expr) -> bool:
     """Tell whether no variable is bound twice, or used outside the scope that binds it.
 

@@ -4,8 +4,8 @@ An operator declares each of its attributes as a keyword-only parameter of its s
 parameter's default is the attribute's default, and its annotation says which values it takes.
 """
 
-from collections.abc import Iterator, Mapping
-from inspect import Parameter
+from collections.abc import Callable, Iterator, Mapping
+from inspect import Parameter, Signature, signature
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -58,6 +58,18 @@ def freeze(value: object, depth: int = 0) -> Any:
 
 
 NO_ATTRS = Attrs({})
+
+
+def python_signature(rule: Callable[..., object]) -> Signature:
+    """Describe how an operator is called from Python, where attributes may go by position too."""
+    shown: list[Parameter] = []
+    kind: Any = Parameter.POSITIONAL_OR_KEYWORD
+    for each in signature(rule).parameters.values():
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            if shown and shown[-1].default is not each.empty and each.default is each.empty:
+                kind = Parameter.KEYWORD_ONLY  # Python has no other way to write this order.
+            shown.append(Parameter(each.name, kind, default=each.default))
+    return Signature(shown)
 
 
 def complete(op_name: str, declared: Mapping[str, Parameter], given: Mapping[str, Any]) -> Attrs:

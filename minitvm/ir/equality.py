@@ -12,7 +12,8 @@ def structural_equal(a: IRModule | Expr, b: IRModule | Expr) -> bool:
     """Compare two modules or two expressions.
 
     Sharing counts: `add(s, s)` differs from the sum of two copies of `s`, which does the work
-    twice. Annotations and attributes count too. A free variable is equal only to itself.
+    twice. Annotations and attributes count too.
+    An operator or a free variable equals only itself.
     """
     if isinstance(a, IRModule) and isinstance(b, IRModule):
         return a.keys() == b.keys() and all(structural_equal(a[name], b[name]) for name in a)
@@ -38,11 +39,9 @@ def _outline(expr: Expr) -> list[object]:
     for node in order:
         if isinstance(node, Constant):
             names[node] = constant_key(node)
-        elif isinstance(node, Op):
-            names[node] = node.name
         elif isinstance(node, GlobalVar):
             names[node] = ("@", node.name_hint)
-        elif isinstance(node, Var) and node not in bound:
+        elif isinstance(node, Op | Var) and node not in bound:
             names[node] = node
         else:
             names[node] = len(rows)

@@ -1,4 +1,4 @@
-"""What stands guard around `visit`, so that a slip in a pass ends in a clear error."""
+"""What stands guard around `visit` and the analyses, so that a slip ends in a clear error."""
 
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -25,10 +25,11 @@ class EndlessRecursion(Error, RecursionError):
     """The stack ran out within a visit, and the program's depth was not the cause."""
 
 
-def not_a_node(value: object, taker: str) -> TypeCheckError:
-    """Make the error for a function, named `taker`, that wants a node and was given `value`."""
-    advice = ' For a module, pass mod["main"].' if isinstance(value, Mapping) else ""
-    return TypeCheckError(f"{taker} takes one node, found {type(value).__name__}.{advice}")
+def require_node(value: object, taker: str = "This") -> None:
+    """Refuse what is not a node. The usual slip is to pass a whole module."""
+    if not isinstance(value, Expr):
+        advice = ' For a module, pass mod["main"].' if isinstance(value, Mapping) else ""
+        raise TypeCheckError(f"{taker} takes one node, found {type(value).__name__}.{advice}")
 
 
 def guarded(visit: Visit) -> Visit:
@@ -36,8 +37,7 @@ def guarded(visit: Visit) -> Visit:
 
     @wraps(visit)
     def guarded_visit(functor: Any, expr: Expr) -> Any:
-        if not isinstance(expr, Expr):
-            raise not_a_node(expr, "visit")
+        require_node(expr, "visit")
         depth = functor._depth
         if depth >= MAX_VISIT_DEPTH and expr not in functor.memo_map:
             raise Error(_TOO_DEEP)

@@ -1,7 +1,13 @@
 """The nodes that a program is made of.
 
-A node never changes, and is equal only to itself. Two nodes may hold the same child, so a program
-is a directed acyclic graph (DAG) and not a tree: a shared node is computed once.
+    Var, GlobalVar, Constant    %x, @main, 2f        the leaves
+    Call                        add(%x, 2f)          of an Op such as `add`, or of a function
+    Function, Let, If           fn, let, if
+    Tuple, TupleGetItem         (%x, %y), %t.0
+
+A node never changes (`frozen=True`), and is equal only to itself (`eq=False`). Two nodes may hold
+the same child, so a program is a directed acyclic graph (DAG) and not a tree: a shared node is
+computed once. Read `visitor.py` next.
 """
 
 from __future__ import annotations
@@ -9,7 +15,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -17,26 +22,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minitvm.errors import TypeCheckError, plural
-from minitvm.ir.attrs import NO_ATTRS, Attrs, complete
+from minitvm.ir.attrs import NO_ATTRS, Attrs, complete, python_signature
+from minitvm.ir.conveniences import Conveniences, require, set_field
+from minitvm.ir.patterns import Pattern
 from minitvm.ir.types import Array, Dim, TensorType, Type
 
-# A frozen dataclass refuses assignment even in its own constructor. This goes round that.
-_set = object.__setattr__
 
-
-def _arithmetic(name: str, *, swap: bool = False) -> Callable[..., Call]:
-    """Make a method such as `__add__`, which calls the operator of that name."""
-
-    def method(*operands: Expr) -> Call:
-        from minitvm import ops
-
-        op: Op = getattr(ops, name)
-        return op(*(operands[::-1] if swap else operands))
-
-    return method
-
-
-class Expr:
+class Expr(Conveniences):
     """The base of every node."""
 
     __slots__ = ()
@@ -49,49 +41,11 @@ class Expr:
         """Return a node like this one that holds other children, given in the same order."""
         return self
 
-    def astext(self) -> str:
-        """Return the expression as Relay text that `parse` reads back."""
-        from minitvm.text.printer import astext
-
-        return astext(self)
-
-    def __str__(self) -> str:
-        from minitvm.text.printer import pretty
-
-        return pretty(self)
-
-    def __repr__(self) -> str:
-        from minitvm.text.dump import dumps
-
-        return dumps(self)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """Show as Relay text in a notebook."""
-        printer.text(str(self))
-
     def __call__(self, *args: Expr) -> Call:
         return Call(self, args)
 
     def __getitem__(self, index: int) -> TupleGetItem:
         return TupleGetItem(self, index)
-
-    __iter__ = None  # Or else Python would iterate by asking for [0], [1], ... without end.
-    __array_ufunc__ = None  # NumPy leaves `array + expr` to us.
-    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", swap=True)
-    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", swap=True)
-    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", swap=True)
-    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", swap=True)
-    __neg__ = _arithmetic("negative")
-
-
-def _require(kind: type, role: str, values: Iterable[Any]) -> None:
-    for value in values:
-        if not isinstance(value, kind):
-            numeric = kind is Expr and isinstance(value, int | float | np.ndarray | np.generic)
-            advice = " Wrap a number or an array in const(...)." if numeric else ""
-            raise TypeCheckError(
-                f"Expected {kind.__name__} as {role}, found {type(value).__name__}.{advice}"
-            )
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -102,9 +56,9 @@ class Var(Expr):
     type_annotation: Type | None = None
 
     def __post_init__(self) -> None:
-        _require(str, "a variable's name", [self.name_hint])
+        require(str, "a variable's name", [self.name_hint])
         if self.type_annotation is not None:
-            _require(Type, "a variable's annotation", [self.type_annotation])
+            require(Type, "a variable's annotation", [self.type_annotation])
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -123,71 +77,8 @@ class Constant(Expr):
     def __init__(self, data: ArrayLike) -> None:
         array = np.asarray(data)
         kind = TensorType(array.shape, array.dtype.name)
-        _set(self, "data", array.astype(kind.dtype, order="C"))
+        set_field(self, "data", array.astype(kind.dtype, order="C"))
         self.data.flags.writeable = False
-
-
-class Pattern(IntEnum):
-    """How an operator's outputs depend on its inputs, from the easiest to fuse to the hardest."""
-
-    ELEMENTWISE = 0
-    BROADCAST = 1
-    INJECTIVE = 2
-    REDUCTION = 3
-    ANCHOR = 4
-    OPAQUE = 5
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Op(Expr):
-    """An operator, such as `add`. Calling it builds a `Call`.
-
-    `rule` takes the arguments' types and returns the result's, or raises `TypeCheckError`.
-    `kernel` takes arrays and returns the result. Both get the attributes as keywords, and the
-    rule's signature declares the operator's inputs and attributes.
-    `always_printed` names the attributes that TVM's parser needs even at their defaults.
-    """
-
-    name: str
-    rule: Callable[..., Type]
-    kernel: Callable[..., Any]
-    pattern: Pattern = Pattern.OPAQUE
-    always_printed: tuple[str, ...] = field(default=(), kw_only=True)
-
-    @cached_property
-    def inputs(self) -> dict[str, inspect.Parameter]:
-        """The rule's positional parameters."""
-        parameters = inspect.signature(self.rule, eval_str=True).parameters
-        return {n: p for n, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD}
-
-    @cached_property
-    def attributes(self) -> dict[str, inspect.Parameter]:
-        """The rule's keyword-only parameters."""
-        parameters = inspect.signature(self.rule, eval_str=True).parameters
-        return {n: p for n, p in parameters.items() if p.kind == p.KEYWORD_ONLY}
-
-    @cached_property
-    def defaults(self) -> Attrs:
-        """The value of each attribute that a call may leave out."""
-        return Attrs({n: p.default for n, p in self.attributes.items() if p.default is not p.empty})
-
-    def complete(self, attrs: Mapping[str, Any]) -> Attrs:
-        """Check a call's attributes, and fill in the defaults."""
-        if not self.attributes and (attrs is NO_ATTRS or not attrs):
-            return NO_ATTRS
-        return complete(self.name, self.attributes, attrs)
-
-    def __call__(self, *args: Any, **keywords: Any) -> Call:
-        """Build a call as Relay's builders do: inputs, then attributes, by position or by name."""
-        names = [*self.inputs, *self.attributes]
-        given = dict(zip(names, args, strict=False)) | keywords
-        if len(given) < len(args) + len(keywords) or not given.keys() >= self.inputs.keys():
-            raise TypeCheckError(
-                f"{self.name} takes ({', '.join(names)}), each once. Found "
-                f"{plural(len(args), 'argument')} and the keywords ({', '.join(keywords)})."
-            )
-        inputs = [given.pop(name) for name in self.inputs]
-        return Call(self, [Tuple(x) if isinstance(x, list | tuple) else x for x in inputs], given)
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True, init=False)
@@ -201,13 +92,13 @@ class Call(Expr):
     def __init__(
         self, op: Expr, args: Iterable[Expr], attrs: Mapping[str, Any] | None = None
     ) -> None:
-        _set(self, "op", op)
-        _set(self, "args", tuple(args))
-        _require(Expr, "a call's callee or argument", (op, *self.args))
+        set_field(self, "op", op)
+        set_field(self, "args", tuple(args))
+        require(Expr, "a call's callee or argument", (op, *self.args))
         if isinstance(op, Op):
-            _set(self, "attrs", op.complete(NO_ATTRS if attrs is None else attrs))
+            set_field(self, "attrs", op.complete(attrs or {}))
         else:
-            _set(self, "attrs", Attrs(attrs) if attrs else NO_ATTRS)
+            set_field(self, "attrs", Attrs(attrs) if attrs else NO_ATTRS)
 
     def children(self) -> tuple[Expr, ...]:
         return (self.op, *self.args)
@@ -233,14 +124,14 @@ class Function(Expr):
         *,
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
-        _set(self, "params", tuple(params))
-        _set(self, "body", body)
-        _set(self, "ret_type", ret_type)
-        _set(self, "attrs", Attrs(attrs) if attrs else NO_ATTRS)
-        _require(Var, "a function's parameter", self.params)
-        _require(Expr, "a function's body", [body])
+        set_field(self, "params", tuple(params))
+        set_field(self, "body", body)
+        set_field(self, "ret_type", ret_type)
+        set_field(self, "attrs", Attrs(attrs) if attrs else NO_ATTRS)
+        require(Var, "a function's parameter", self.params)
+        require(Expr, "a function's body", [body])
         if ret_type is not None:
-            _require(Type, "a function's return type", [ret_type])
+            require(Type, "a function's return type", [ret_type])
 
     @property
     def is_primitive(self) -> bool:
@@ -263,8 +154,8 @@ class Let(Expr):
     body: Expr
 
     def __post_init__(self) -> None:
-        _require(Var, "a let's variable", [self.var])
-        _require(Expr, "a let's value or body", [self.value, self.body])
+        require(Var, "a let's variable", [self.var])
+        require(Expr, "a let's value or body", [self.value, self.body])
 
     def children(self) -> tuple[Expr, ...]:
         return (self.value, self.var, self.body)
@@ -283,7 +174,7 @@ class If(Expr):
     false_branch: Expr
 
     def __post_init__(self) -> None:
-        _require(Expr, "an if's condition or branch", self.children())
+        require(Expr, "an if's condition or branch", self.children())
 
     def children(self) -> tuple[Expr, ...]:
         return (self.cond, self.true_branch, self.false_branch)
@@ -299,8 +190,8 @@ class Tuple(Expr):
     fields: tuple[Expr, ...]
 
     def __init__(self, fields: Iterable[Expr]) -> None:
-        _set(self, "fields", tuple(fields))
-        _require(Expr, "a tuple's field", self.fields)
+        set_field(self, "fields", tuple(fields))
+        require(Expr, "a tuple's field", self.fields)
 
     def children(self) -> tuple[Expr, ...]:
         return self.fields
@@ -317,8 +208,8 @@ class TupleGetItem(Expr):
     index: int
 
     def __post_init__(self) -> None:
-        _require(Expr, "the tuple to take a field of", [self.tuple_value])
-        _require(int, "a field's index", [self.index])
+        require(Expr, "the tuple to take a field of", [self.tuple_value])
+        require(int, "a field's index", [self.index])
         if self.index < 0:
             raise TypeCheckError(f"A tuple's fields count from 0, found {self.index}.")
 
@@ -327,6 +218,68 @@ class TupleGetItem(Expr):
 
     def with_children(self, children: Sequence[Any]) -> TupleGetItem:
         return TupleGetItem(children[0], self.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op(Expr):
+    """An operator, such as `add`. Calling it builds a `Call`.
+
+    `rule` takes the arguments' types and returns the result's, or raises `TypeCheckError`.
+    `kernel` takes arrays and returns the result. Both get the attributes as keywords, and the
+    rule's signature declares the operator's inputs and attributes.
+    `always_printed` names the attributes that TVM's parser needs even at their defaults.
+
+    An operator is a node, and so is the same as no other. A copy with another kernel is another
+    operator, even though it has the same `name`, which is only for text.
+    """
+
+    name: str
+    rule: Callable[..., Type]
+    kernel: Callable[..., Any]
+    pattern: Pattern = Pattern.OPAQUE
+    always_printed: tuple[str, ...] = field(default=(), kw_only=True)
+    doc: str = field(default="", kw_only=True)
+
+    def __post_init__(self) -> None:
+        # These two are what `help` and Shift-Tab show.
+        signature = python_signature(self.rule)
+        set_field(self, "__signature__", signature)
+        set_field(
+            self, "__doc__", f"{self.name}{signature}\n\n{inspect.cleandoc(self.doc)}".strip()
+        )
+
+    @cached_property
+    def inputs(self) -> dict[str, inspect.Parameter]:
+        """The rule's positional parameters."""
+        parameters = inspect.signature(self.rule, eval_str=True).parameters
+        return {n: p for n, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD}
+
+    @cached_property
+    def attributes(self) -> dict[str, inspect.Parameter]:
+        """The rule's keyword-only parameters."""
+        parameters = inspect.signature(self.rule, eval_str=True).parameters
+        return {n: p for n, p in parameters.items() if p.kind == p.KEYWORD_ONLY}
+
+    @cached_property
+    def defaults(self) -> Attrs:
+        """The value of each attribute that a call may leave out."""
+        return Attrs({n: p.default for n, p in self.attributes.items() if p.default is not p.empty})
+
+    def complete(self, attrs: Mapping[str, Any]) -> Attrs:
+        """Check a call's attributes, and fill in the defaults."""
+        return complete(self.name, self.attributes, attrs) if self.attributes or attrs else NO_ATTRS
+
+    def __call__(self, *args: Any, **keywords: Any) -> Call:
+        """Build a call as Relay's builders do: inputs, then attributes, by position or by name."""
+        names = [*self.inputs, *self.attributes]
+        given = dict(zip(names, args, strict=False)) | keywords
+        if len(given) < len(args) + len(keywords) or not given.keys() >= self.inputs.keys():
+            raise TypeCheckError(
+                f"{self.name} takes ({', '.join(names)}), each once. Found "
+                f"{plural(len(args), 'argument')} and the keywords ({', '.join(keywords)})."
+            )
+        inputs = [given.pop(name) for name in self.inputs]
+        return Call(self, [Tuple(x) if isinstance(x, list | tuple) else x for x in inputs], given)
 
 
 def var(

@@ -1,8 +1,28 @@
 """Where each node is computed, and in what order.
 
-A function's body, a `let`'s body and each branch of an `if` is a scope. A shared node belongs to
-the innermost scope that encloses all its uses. The printer, the interpreter, A-normal form and
-the VM's compiler all follow the one `Schedule` made here, which is why they agree.
+A function's body, a `let`'s body and each branch of an `if` is a scope. A node may have users in
+several scopes, and is still computed only once: in the innermost scope that encloses all of them.
+
+>>> import minitvm as mt
+>>> c, x = mt.var("c", dtype="bool"), mt.var("x", shape=())
+>>> both, one = mt.exp(x), mt.tanh(x)
+>>> mt.IRModule.from_expr(mt.If(c, both + one, both * both))
+def @main(%c: bool, %x: float32) {
+  %0 = exp(%x);
+  if (%c) {
+    %1 = tanh(%x);
+    add(%0, %1)
+  } else {
+    multiply(%0, %0)
+  }
+}
+
+Here there are three scopes within the function: its body, and inside that the two branches. Only
+the first branch uses the `tanh`, so it is computed there, and only if that branch is taken. Both
+branches use the `exp`. The innermost scope round both is the body, so it comes before the `if`.
+
+`Scopes` finds each node's scope, and `Schedule` turns that into lists of steps. The printer, the
+interpreter, A-normal form and the VM's compiler all follow those lists, which is why they agree.
 """
 
 from __future__ import annotations
@@ -19,11 +39,9 @@ from minitvm.ir.tree import TreeNode
 ATOMS = (Var, GlobalVar, Op, Constant)
 """The nodes that take no work to compute."""
 
-_OPENERS = (Function, Let, If)
-
 
 class Scope(TreeNode):
-    """A region of the program, whose value is that of `result`."""
+    """A region of the program. It computes its `nodes` in order, and its value is `result`'s."""
 
     def __init__(self, parent: Scope | None, result: Expr) -> None:
         super().__init__(parent)
@@ -32,51 +50,50 @@ class Scope(TreeNode):
 
 
 class Scopes:
-    """The scope that each node belongs to (`home`), and those that it opens (`opened`)."""
+    """The scopes of an expression, in three tables.
+
+    `order` lists the nodes, each after its children.
+    `home[node]` is the scope that computes a node: for the `exp` above, the function's body.
+    `opened[node]` lists the scopes directly inside a node: for the `if`, its two branches.
+    """
 
     def __init__(self, expr: Expr, *, enter_primitives: bool = True) -> None:
         self.order = post_order(expr, enter_primitives=enter_primitives)
         self.home = {expr: Scope(None, expr)}
         self.opened: dict[Expr, list[Scope]] = {}
-        self._shut = {n for n in self.order[:-1] if is_primitive(n)} if not enter_primitives else ()
-        if isinstance(expr, Function) and set(map(type, self.order[:-1])).isdisjoint(_OPENERS):
-            # Most networks are one function with no scope inside it, so there is nothing to decide.
-            body = self._open(expr)[0]
-            body.nodes = self.order[:-1]
-            self.home[expr].nodes = [expr]
-            self.home.update(dict.fromkeys(body.nodes, body))
-            return
-        # In reverse post-order, all of a node's users are placed before the node is.
+        # Going backwards, we come to a node after all its users, and so its home is settled.
         for node in reversed(self.order):
-            if isinstance(node, _OPENERS) and node not in self._shut:
+            if enter_primitives or node is expr or not is_primitive(node):
                 self._open(node)
             for child, scope in self.uses(node):
-                if self.home.setdefault(child, scope) is not scope:
-                    self.home[child] = scope.common_ancestor(self.home[child])
+                # Each further use moves the child outwards, until its home encloses that one too.
+                self.home[child] = scope.common_ancestor(self.home.get(child, scope))
         for node in self.order:
             if node in self.home:  # A variable that nothing uses has no home.
                 self.home[node].nodes.append(node)
 
-    def _open(self, node: Function | Let | If) -> list[Scope]:
-        results = [node.true_branch, node.false_branch] if isinstance(node, If) else [node.body]
-        self.opened[node] = [Scope(self.home[node], result) for result in results]
-        return self.opened[node]
+    def _open(self, node: Expr) -> None:
+        """Make the scopes that lie directly inside a node, if it has any."""
+        match node:
+            case Function(body=body) | Let(body=body):
+                self.opened[node] = [Scope(self.home[node], body)]
+            case If(_, yes, no):
+                self.opened[node] = [Scope(self.home[node], yes), Scope(self.home[node], no)]
 
     def uses(self, node: Expr) -> list[tuple[Expr, Scope]]:
         """List the children whose values a node uses, each with the scope of that use."""
-        if node not in self.opened:
-            children = () if node in self._shut else node.children()
-            return [(child, self.home[node]) for child in children]
-        inner = [(scope.result, scope) for scope in self.opened[node]]
-        if isinstance(node, Function):
-            return inner
-        return [(node.children()[0], self.home[node]), *inner]  # A let's value, an if's condition.
+        match node:
+            case Function():  # A primitive function that we do not enter has opened nothing.
+                return [(node.body, scope) for scope in self.opened.get(node, [])]
+            case Let(value=first) | If(cond=first):
+                inner = [(scope.result, scope) for scope in self.opened[node]]
+                return [(first, self.home[node]), *inner]
+        return [(child, self.home[node]) for child in node.children()]
 
     def unshared_let_values(self) -> set[Expr]:
         """Find the values that a `let` binds, and that nothing else uses."""
-        values = {node.value for node in self.opened if isinstance(node, Let)}
-        uses = Counter([child for n in self.order for child, _ in self.uses(n)] if values else ())
-        return {value for value in values if uses[value] == 1}
+        uses = Counter(child for node in self.order for child in node.children())
+        return {n.value for n in self.opened if isinstance(n, Let) and uses[n.value] == 1}
 
 
 class Bind(NamedTuple):
@@ -106,22 +123,23 @@ class Schedule:
         self.top = self._block(self.scopes.home[expr], [], 0)
 
     def _block(self, scope: Scope, steps: list[Expr | Bind], nesting: int) -> Block:
+        """Add a scope's nodes to some first steps."""
         if nesting > MAX_NESTING:
             raise Error(
                 f"Functions, branches and lets used as values nest past the limit of {MAX_NESTING}."
             )
-        opened = self.scopes.opened
-        while True:
-            last = scope.result
-            continues = isinstance(last, Let) and self.scopes.home[last] is scope
-            for node in scope.nodes[:-1] if continues else scope.nodes:
-                steps.append(node)
-                if node in opened:
-                    first: list[Expr | Bind] = [Bind(node)] if isinstance(node, Let) else []
-                    self.blocks[node] = [
-                        self._block(s, [*first], nesting + 1) for s in opened[node]
-                    ]
-            if not (continues and isinstance(last, Let)):
-                return Block(steps, last)
-            steps.append(Bind(last))
-            [scope] = opened[last]
+        # A scope that ends in a `let` goes on in that `let`'s body. Following it in a loop keeps
+        # a chain of any length flat.
+        while isinstance(let := scope.result, Let) and self.scopes.home[let] is scope:
+            steps += [self._step(node, nesting) for node in scope.nodes if node is not let]
+            steps.append(Bind(let))
+            [scope] = self.scopes.opened[let]
+        steps += [self._step(node, nesting) for node in scope.nodes]
+        return Block(steps, scope.result)
+
+    def _step(self, node: Expr, nesting: int) -> Expr:
+        """Lay out the blocks inside a node, if it has any, and return the node."""
+        for scope in self.scopes.opened.get(node, []):
+            first: list[Expr | Bind] = [Bind(node)] if isinstance(node, Let) else []
+            self.blocks.setdefault(node, []).append(self._block(scope, first, nesting + 1))
+        return node

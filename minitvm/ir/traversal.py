@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeGuard, TypeVar, cast
+from typing import TypeGuard, TypeVar, cast
 
+from minitvm.ir.guards import require_node
 from minitvm.ir.nodes import Call, Expr, Function, Let, Op, Var
 
 E = TypeVar("E", bound=Expr)
@@ -14,27 +15,33 @@ def is_primitive(node: Expr) -> TypeGuard[Function]:
     return isinstance(node, Function) and node.is_primitive
 
 
+def calls(node: Expr, *ops: Op) -> TypeGuard[Call]:
+    """Tell whether a node is a call of one of these very operators."""
+    return isinstance(node, Call) and node.op in ops
+
+
 def op_name(node: Expr) -> str | None:
-    """Return the name of the operator that a node calls, or None if it calls none."""
+    """Return the name of the operator that a node calls, for a reader. To compare, use `calls`."""
     return node.op.name if isinstance(node, Call) and isinstance(node.op, Op) else None
 
 
 def post_order(expr: Expr, *, enter_primitives: bool = True) -> list[Expr]:
     """List every node once, each after all of its children."""
+    require_node(expr)
     order: list[Expr] = []
     seen: set[Expr] = set()
-    # A node waits under a None while its children, which lie above the None, are dealt with.
-    # A stack of (node, iterator) pairs would also do, but keeps the garbage collector busy.
-    stack: list[Any] = [expr]
+    # We come to a node twice: first to put its children on the stack above it, and then, when
+    # they have all been listed, to list the node itself.
+    stack = [(expr, False)]
     while stack:
-        node = stack.pop()
-        if node is None:
-            order.append(stack.pop())
+        node, children_listed = stack.pop()
+        if children_listed:
+            order.append(node)
         elif node not in seen:
             seen.add(node)
-            stack += node, None
+            stack.append((node, True))
             if enter_primitives or node is expr or not is_primitive(node):
-                stack += node.children()[::-1]
+                stack += [(child, False) for child in reversed(node.children())]
     return order
 
 

@@ -36,6 +36,8 @@ class TreeNode:
 
     def common_ancestor(self, other: Self) -> Self:
         """Return the deepest node that both are within."""
+        if other is self:
+            return self
         a, b = self.ancestor_at(other.depth), other.ancestor_at(self.depth)
         while a is not b:
             a, b = (a.parent, b.parent) if a.jump is b.jump else (a.jump, b.jump)

@@ -35,7 +35,7 @@ class Type:
     def __repr__(self) -> str:
         return str(self)
 
-    def _measure(self, members: tuple[Type, ...]) -> None:
+    def _check_size(self, members: tuple[Type, ...]) -> None:
         """Refuse a type so large that comparing or printing it would not end in good time."""
         object.__setattr__(self, "nesting", 1 + max((t.nesting for t in members), default=0))
         object.__setattr__(self, "parts", 1 + sum(t.parts for t in members))
@@ -82,7 +82,7 @@ class TupleType(Type):
 
     def __init__(self, fields: Iterable[Type]) -> None:
         object.__setattr__(self, "fields", tuple(fields))
-        self._measure(self.fields)
+        self._check_size(self.fields)
 
     def __str__(self) -> str:
         return tuple_text([str(field) for field in self.fields])
@@ -98,7 +98,7 @@ class FuncType(Type):
     def __init__(self, arg_types: Iterable[Type], ret_type: Type) -> None:
         object.__setattr__(self, "arg_types", tuple(arg_types))
         object.__setattr__(self, "ret_type", ret_type)
-        self._measure((*self.arg_types, ret_type))
+        self._check_size((*self.arg_types, ret_type))
 
     def __str__(self) -> str:
         return f"fn ({', '.join(map(str, self.arg_types))}) -> {self.ret_type}"
@@ -130,6 +130,25 @@ def compatible(a: Type, b: Type) -> bool:
         case FuncType(these, this), FuncType(those, that):
             return compatible(TupleType([*these, this]), TupleType([*those, that]))
     return False
+
+
+def holds_function(of: Type) -> bool:
+    """Tell whether a type is that of a function, or of a tuple with one somewhere inside."""
+    return (
+        any(map(holds_function, of.fields))
+        if isinstance(of, TupleType)
+        else isinstance(of, FuncType)
+    )
+
+
+def is_float(dtype: str) -> bool:
+    """Tell whether a dtype is one of the three floats."""
+    return np.dtype(dtype).kind == "f"
+
+
+def is_integer(dtype: str) -> bool:
+    """Tell whether a dtype is a signed or an unsigned integer."""
+    return np.dtype(dtype).kind in "iu"
 
 
 def is_static(of: Type) -> bool:

@@ -7,6 +7,7 @@ result is remembered in `memo_map`, so that a shared node is handled only once.
 from typing import Any, Generic, Self, TypeVar
 
 from minitvm.ir.guards import guarded
+from minitvm.ir.module import IRModule, as_module
 from minitvm.ir.nodes import (
     Call,
     Constant,
@@ -111,6 +112,14 @@ class ExprMutator(ExprFunctor[Expr]):
 
     The inherited methods visit the children, and build a new node only if one of them changed.
     """
+
+    def __call__(self, mod: IRModule | Expr) -> IRModule:
+        """Run as a pass: visit each of a module's functions afresh, and return the new module."""
+        functions: dict[str, Any] = {}
+        for name, function in as_module(mod).items():
+            self.memo_map = {}
+            functions[name] = self.visit(function)
+        return IRModule(functions)
 
     def visit_var(self, var: Var) -> Expr:
         return var

@@ -12,7 +12,7 @@ from minitvm.debug.report import show
 from minitvm.ir.analysis import let_values, scope_fault
 from minitvm.ir.traversal import op_name
 from minitvm.lessons.checker import Check, Pin, Wrong, require
-from minitvm.text.printer import Printer
+from minitvm.text.excerpts import MarkingPrinter
 from minitvm.transform.dead_code import live_nodes
 from minitvm.views.graphs import heading
 from minitvm.views.plots import LINE_SIGNS
@@ -218,7 +218,7 @@ def investigate() -> views.View:
 
 def _find(node: mt.Expr, program: mt.Expr) -> tuple[str, str]:
     """Return a node's name in the printed program, and the lines that show it, however long."""
-    text = Printer(program, marked=node).text
+    text = MarkingPrinter(program, node).text
     name = heading(node)
     if isinstance(node, mt.Var) and (spelt := re.search("\x01(%\\w+)", text)):
         name = spelt[1]  # The printer tells variables of one name apart.

@@ -1,9 +1,11 @@
 """Operators that combine tensors element by element, stretching extents of 1 as NumPy does."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from minitvm.errors import EvaluationError
-from minitvm.ir import Pattern, TensorType
+from minitvm.ir import Op, Pattern, TensorType
 from minitvm.ir.types import Array
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import broadcast, require_number, same_dtype
@@ -33,18 +35,26 @@ def quotient(lhs: Array, rhs: Array | int) -> Array:
     return np.asarray((lhs - np.fmod(lhs, rhs)) // rhs)
 
 
-add = register_op("add", _arithmetic_type, np.add, Pattern.BROADCAST)
-subtract = register_op("subtract", _arithmetic_type, np.subtract, Pattern.BROADCAST)
-multiply = register_op("multiply", _binary_type, np.multiply, Pattern.BROADCAST)
-divide = register_op("divide", _arithmetic_type, quotient, Pattern.BROADCAST)
-maximum = register_op("maximum", _binary_type, np.maximum, Pattern.BROADCAST)
-minimum = register_op("minimum", _binary_type, np.minimum, Pattern.BROADCAST)
-equal = register_op("equal", _comparison_type, np.equal, Pattern.BROADCAST)
-less = register_op("less", _comparison_type, np.less, Pattern.BROADCAST)
-greater = register_op("greater", _comparison_type, np.greater, Pattern.BROADCAST)
+def _binary(
+    name: str, rule: Callable[..., TensorType], kernel: Callable[..., Array], of: str
+) -> Op:
+    doc = f"{of}, element by element. The shapes broadcast, and the dtypes must be equal."
+    return register_op(name, rule, kernel, Pattern.BROADCAST, doc=doc)
+
+
+add = _binary("add", _arithmetic_type, np.add, "`lhs + rhs`")
+subtract = _binary("subtract", _arithmetic_type, np.subtract, "`lhs - rhs`")
+multiply = _binary("multiply", _binary_type, np.multiply, "`lhs * rhs`")
+divide = _binary("divide", _arithmetic_type, quotient, "`lhs / rhs`, towards zero for integers")
+maximum = _binary("maximum", _binary_type, np.maximum, "The larger of `lhs` and `rhs`")
+minimum = _binary("minimum", _binary_type, np.minimum, "The smaller of `lhs` and `rhs`")
+equal = _binary("equal", _comparison_type, np.equal, "`lhs == rhs`")
+less = _binary("less", _comparison_type, np.less, "`lhs < rhs`")
+greater = _binary("greater", _comparison_type, np.greater, "`lhs > rhs`")
 
 
 def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+    """Take each element from `x` where `condition` is true, and otherwise from `y`."""
     return TensorType(broadcast(condition.shape, x.shape, y.shape), same_dtype(x, y))
 
 

@@ -26,6 +26,12 @@ def _conv2d_type(
     out_layout: OutLayout = "",
     out_dtype: OutDType = "",
 ) -> TensorType:
+    """Slide each filter of `weight` over an image, and sum the products under it at each place.
+
+    By default `data` is (batch, channels, height, width), and `weight` is (filters, channels, rows,
+    columns). `padding` is one number for all sides, two for rows and columns, or four for top,
+    left, bottom and right. With `groups`, a filter sees only its own group of the channels.
+    """
     require_rank("data", data, 4)
     require_rank("a weight", weight, 4)
     batch, inputs, height, width = reorder(data.shape, data_layout, "NCHW")

@@ -12,22 +12,31 @@ from minitvm.ops.rules import require_float, require_number, require_rank
 
 
 def _elementwise(
-    name: str, rule: Callable[..., TensorType], kernel: Callable[..., Array], *printed: str
+    name: str, rule: Callable[..., TensorType], kernel: Callable[..., Array], doc: str = ""
 ) -> Op:
-    return register_op(name, rule, kernel, Pattern.ELEMENTWISE, always_printed=printed)
+    return register_op(name, rule, kernel, Pattern.ELEMENTWISE, doc=doc)
 
 
-negative = _elementwise("negative", require_number, np.negative)
-abs = _elementwise("abs", require_number, np.abs)
-exp = _elementwise("exp", require_float, np.exp)
-log = _elementwise("log", require_float, np.log)
-sqrt = _elementwise("sqrt", require_float, np.sqrt)
-tanh = _elementwise("tanh", require_float, np.tanh)
-sigmoid = _elementwise("sigmoid", require_float, lambda data: 1 / (1 + np.exp(-data)))
-relu = _elementwise("nn.relu", require_number, lambda data: np.maximum(data, 0))
+def _sigmoid(data: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-data)))
+
+
+def _relu(data: Array) -> Array:
+    return np.asarray(np.maximum(data, 0))
+
+
+negative = _elementwise("negative", require_number, np.negative, "`-x` for each element.")
+abs = _elementwise("abs", require_number, np.abs, "Each element without its sign.")
+exp = _elementwise("exp", require_float, np.exp, "e to the power of each element.")
+log = _elementwise("log", require_float, np.log, "The natural logarithm of each element.")
+sqrt = _elementwise("sqrt", require_float, np.sqrt, "The square root of each element.")
+tanh = _elementwise("tanh", require_float, np.tanh, "The hyperbolic tangent of each element.")
+sigmoid = _elementwise("sigmoid", require_float, _sigmoid, "`1 / (1 + exp(-x))` for each element.")
+relu = _elementwise("nn.relu", require_number, _relu, "Each element, or 0 where it is negative.")
 
 
 def _clip_type(a: TensorType, *, a_min: float, a_max: float) -> TensorType:
+    """Hold each element between `a_min` and `a_max`."""
     return require_number(a)
 
 
@@ -44,6 +53,7 @@ clip = _elementwise("clip", _clip_type, _clip)
 
 
 def _cast_type(data: TensorType, *, dtype: DType) -> TensorType:
+    """Convert each element to `dtype`. A float becomes an integer by dropping its fraction."""
     return TensorType(data.shape, dtype)
 
 
@@ -54,13 +64,14 @@ def _filled_type(*, shape: tuple[int, ...], dtype: DType) -> TensorType:
     return TensorType(shape, dtype)
 
 
-zeros = _elementwise("zeros", _filled_type, np.zeros)
-ones = _elementwise("ones", _filled_type, np.ones)
+zeros = _elementwise("zeros", _filled_type, np.zeros, "A tensor of zeros.")
+ones = _elementwise("ones", _filled_type, np.ones, "A tensor of ones.")
 
 
 def _full_type(
     fill_value: TensorType, *, shape: tuple[int, ...] = (), dtype: Literal[DType, ""] = ""
 ) -> TensorType:
+    """A tensor whose every element is the scalar `fill_value`."""
     require_rank("a fill value", fill_value, 0)
     return TensorType(shape, dtype or fill_value.dtype)
 
@@ -69,4 +80,4 @@ def _full(fill_value: Array, *, shape: tuple[int, ...], dtype: str) -> Array:
     return np.full(shape, fill_value.astype(dtype or fill_value.dtype))
 
 
-full = _elementwise("full", _full_type, _full, "shape")
+full = register_op("full", _full_type, _full, Pattern.ELEMENTWISE, always_printed=("shape",))

@@ -34,25 +34,27 @@ def matmul(a: Array, b: Array, out_dtype: str) -> Array:
     return np.asarray(a.astype(dtype, copy=False) @ b.astype(dtype, copy=False))
 
 
-def _along(vector: Array, axis: int, rank: int) -> Array:
+def _along_axis(vector: Array, axis: int, rank: int) -> Array:
     """Reshape a vector so that it broadcasts along one axis of a tensor."""
     return vector.reshape((len(vector),) + (1,) * (rank - 1 - axis % rank))
 
 
 def _bias_add_type(data: TensorType, bias: TensorType, *, axis: int = 1) -> TensorType:
+    """Add the vector `bias` along one axis of `data`."""
     require_shape("a bias", bias, (data.shape[normalise_axis(axis, data.rank)],))
     same_dtype(data, bias)
     return require_number(data)
 
 
 def _bias_add(data: Array, bias: Array, *, axis: int) -> Array:
-    return np.asarray(data + _along(bias, axis, data.ndim))
+    return np.asarray(data + _along_axis(bias, axis, data.ndim))
 
 
 bias_add = register_op("nn.bias_add", _bias_add_type, _bias_add, Pattern.BROADCAST)
 
 
 def _softmax_type(data: TensorType, *, axis: int = -1) -> TensorType:
+    """Turn the scores along an axis into chances: `exp(x) / sum(exp(x))`."""
     normalise_axis(axis, data.rank)
     return require_float(data)
 
@@ -69,6 +71,7 @@ softmax = register_op("nn.softmax", _softmax_type, _softmax, Pattern.ANCHOR)
 def _dense_type(
     data: TensorType, weight: TensorType, *, units: int | None = None, out_dtype: OutDType = ""
 ) -> TensorType:
+    """A fully connected layer: `data @ weight.T`. `weight` has a row for each of the `units`."""
     require_shape("a weight", weight, (units, data.shape[normalise_axis(-1, data.rank)]))
     dtype = product_dtype(data, weight, out_dtype)
     outputs = weight.shape[0] if units is None else units
@@ -90,6 +93,7 @@ def _batch_matmul_type(
     transpose_a: bool = False,
     transpose_b: bool = False,
 ) -> TensorType:
+    """Multiply each matrix of one batch by its partner in another."""
     require_rank("a first operand", tensor_a, 3)
     require_rank("a second operand", tensor_b, 3)
     rows, inner_a = tensor_a.shape[:0:-1] if transpose_a else tensor_a.shape[1:]
@@ -122,6 +126,10 @@ def _batch_norm_type(
     center: bool = True,
     scale: bool = True,
 ) -> TupleType:
+    """Normalise each channel: `(data - moving_mean) / sqrt(moving_var + epsilon) * gamma + beta`.
+
+    The result is a tuple of that, the mean and the variance. Take `[0]` of it.
+    """
     channels = data.shape[normalise_axis(axis, data.rank)]
     vectors = {"gamma": gamma, "beta": beta, "moving_mean": moving_mean, "moving_var": moving_var}
     for role, vector in vectors.items():
@@ -135,8 +143,8 @@ def _batch_norm(
 ) -> tuple[Array, ...]:
     factor = 1 / np.sqrt(var + attrs["epsilon"]) * (gamma if attrs["scale"] else 1)
     shift = -mean * factor + (beta if attrs["center"] else 0)
-    result = data * _along(factor, axis, data.ndim)
-    result += _along(shift, axis, data.ndim)
+    result = data * _along_axis(factor, axis, data.ndim)
+    result += _along_axis(shift, axis, data.ndim)
     return result, mean, var
 
 
@@ -144,6 +152,7 @@ batch_norm = register_op("nn.batch_norm", _batch_norm_type, _batch_norm, Pattern
 
 
 def _dropout_type(data: TensorType, *, rate: float = 0.5) -> TupleType:
+    """Drop elements at random in training. We only run trained networks, so it keeps them all."""
     return TupleType([data, data])
 
 

@@ -21,6 +21,7 @@ def permutation(axes: tuple[int, ...] | None, rank: int) -> list[int]:
 
 
 def _transpose_type(data: TensorType, *, axes: tuple[int, ...] | None = None) -> TensorType:
+    """Put the axes in the order `axes`, or else in reverse."""
     return TensorType([data.shape[i] for i in permutation(axes, data.rank)], data.dtype)
 
 
@@ -30,6 +31,7 @@ transpose = register_op(
 
 
 def _concatenate_type(data: TupleType, *, axis: int = 0) -> TensorType:
+    """Join a tuple of tensors end to end along an axis."""
     parts = [part for part in data.fields if isinstance(part, TensorType)]
     if not parts or len(parts) < len(data.fields):
         raise TypeCheckError(f"expected a tuple of one or more tensors, found {data}.")
@@ -60,6 +62,7 @@ concatenate = register_op("concatenate", _concatenate_type, np.concatenate, Patt
 def _split_type(
     data: TensorType, *, indices_or_sections: int | tuple[int, ...], axis: int = 0
 ) -> TupleType:
+    """Cut an axis into equal sections, or at the given indices. The result is a tuple."""
     axis = normalise_axis(axis, data.rank)
     extent, cuts = data.shape[axis], indices_or_sections
     sizes: list[Dim]

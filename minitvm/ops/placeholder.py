@@ -1,10 +1,11 @@
 """Stand-ins for what a dump from real TVM mentions, and gives a type for, but we cannot run."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeGuard
+from functools import cache
+from typing import Any, NoReturn
 
 from minitvm.errors import EvaluationError
-from minitvm.ir import Call, Expr, Op, Type
+from minitvm.ir import Expr, Op, Type
 from minitvm.ir.attrs import Attrs
 from minitvm.ir.traversal import op_name
 
@@ -26,9 +27,8 @@ class Placeholder(Op):
         return Attrs(attrs)
 
 
-def calls(node: Expr, *names: str) -> TypeGuard[Call]:
-    """Tell whether a node calls one of these operators, and not a placeholder of that name."""
-    return op_name(node) in names and not isinstance(node.children()[0], Placeholder)
+placeholder = cache(Placeholder)
+"""Make each placeholder only once, so that two readings of one text have the same operators."""
 
 
 def is_missing_constant(node: Expr) -> bool:

@@ -47,6 +47,7 @@ def _max_pool_type(
     out_layout: OutLayout = "",
     ceil_mode: bool = False,
 ) -> TensorType:
+    """Slide a window of `pool_size` over each channel of an image, and take its largest cell."""
     require_rank("data", require_number(data), 4)
     batch, channels, height, width = reorder(data.shape, layout, "NCHW")
     down, across = windows(pool_size, strides, dilation, padding, ceil_mode)
@@ -78,6 +79,10 @@ def _avg_pool_type(
     ceil_mode: bool = False,
     count_include_pad: bool = False,
 ) -> TensorType:
+    """Slide a window of `pool_size` over each channel of an image, and take its average.
+
+    Padding counts among the cells only with `count_include_pad`.
+    """
     return _max_pool_type(
         data,
         pool_size=pool_size,
@@ -131,6 +136,7 @@ avg_pool2d = register_op(
 def _global_avg_pool_type(
     data: TensorType, *, layout: Layout = "NCHW", out_layout: OutLayout = ""
 ) -> TensorType:
+    """Average each channel of an image, down to one cell."""
     require_rank("data", require_number(data), 4)
     batch, channels, _, _ = reorder(data.shape, layout, "NCHW")
     return TensorType(reorder((batch, channels, 1, 1), "NCHW", out_layout or layout), data.dtype)

@@ -22,7 +22,7 @@ def _reduced_axes(rank: int, axis: Axes | None, exclude: bool) -> Axes:
     return tuple(i for i in range(rank) if (i in named) != exclude)
 
 
-def _reduction(name: str, reduce: Callable[..., Array]) -> Op:
+def _reduction(name: str, reduce: Callable[..., Array], result: str) -> Op:
     def rule(
         data: TensorType, *, axis: Axes | None = None, keepdims: bool = False, exclude: bool = False
     ) -> TensorType:
@@ -38,10 +38,14 @@ def _reduction(name: str, reduce: Callable[..., Array]) -> Op:
 
     def kernel(data: Array, *, axis: Axes | None, keepdims: bool, exclude: bool) -> Array:
         axes = _reduced_axes(data.ndim, axis, exclude)
-        result = reduce(data, axes).astype(data.dtype)
-        return np.expand_dims(result, axes if keepdims else ())
+        reduced = reduce(data, axes).astype(data.dtype)
+        return np.expand_dims(reduced, axes if keepdims else ())
 
-    return register_op(name, rule, kernel, Pattern.REDUCTION)
+    doc = f"""The {result} along the given axes, or along all of them.
+
+    `keepdims` leaves those axes in, with extent 1. `exclude` takes all the other axes instead.
+    """
+    return register_op(name, rule, kernel, Pattern.REDUCTION, doc=doc)
 
 
 def _mean(data: Array, axes: Axes) -> Array:
@@ -50,6 +54,6 @@ def _mean(data: Array, axes: Axes) -> Array:
     return quotient(total, count if data.dtype.kind == "f" else count or 1)
 
 
-sum = _reduction("sum", np.sum)
-max = _reduction("max", np.max)
-mean = _reduction("mean", _mean)
+sum = _reduction("sum", np.sum, "sum")
+max = _reduction("max", np.max, "largest element")
+mean = _reduction("mean", _mean, "average")

@@ -17,6 +17,7 @@ def register_op(
     pattern: Pattern = Pattern.OPAQUE,
     *,
     always_printed: tuple[str, ...] = (),
+    doc: str = "",
 ) -> Op:
     """Make an `Op` and let the parser find it. Registering a name again replaces it.
 
@@ -29,8 +30,11 @@ def register_op(
             return np.where(data > 0, data, alpha * data)
 
         leaky_relu = register_op("nn.leaky_relu", leaky_type, leaky, Pattern.ELEMENTWISE)
+
+    `help` shows `doc`, or else the docstring of the rule or of the kernel.
     """
     if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", name):
         raise Error(f"An operator's name is words joined by dots, such as nn.relu, found {name!r}.")
-    OPS[name] = Op(name, rule, kernel, pattern, always_printed=always_printed)
+    doc = doc or rule.__doc__ or kernel.__doc__ or ""
+    OPS[name] = Op(name, rule, kernel, pattern, always_printed=always_printed, doc=doc)
     return OPS[name]

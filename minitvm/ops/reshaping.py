@@ -52,13 +52,13 @@ def target_shape(shape: Shape, newshape: tuple[int, ...], allowzero: bool = Fals
             whole, parts = take(pending, 1)[0], take(codes, 2)
             if min(parts) < -1:
                 raise TypeCheckError(f"expected extents or -1 after -4, found {parts}.")
-            result += _fill_in(parts, parts, whole)
+            result += _solve_minus_one(parts, parts, whole)
         else:
             raise TypeCheckError(f"expected numbers from -4 up in newshape, found {code}.")
-    return tuple(_fill_in(result, loose_out, product(loose_in + pending)))
+    return tuple(_solve_minus_one(result, loose_out, product(loose_in + pending)))
 
 
-def _fill_in(dims: list[Dim], loose: list[Dim], count: Dim) -> list[Dim]:
+def _solve_minus_one(dims: list[Dim], loose: list[Dim], count: Dim) -> list[Dim]:
     """Replace the -1 in `dims` with the extent that makes `loose` hold `count` elements."""
     if -1 not in loose:
         return dims
@@ -73,6 +73,11 @@ def _fill_in(dims: list[Dim], loose: list[Dim], count: Dim) -> list[Dim]:
 def _reshape_type(
     data: TensorType, *, newshape: tuple[int, ...], allowzero: bool = False
 ) -> TensorType:
+    """The same elements in the shape `newshape`, in which -1 stands for whatever is left.
+
+    0 copies an extent (unless `allowzero`), -2 copies the rest, -3 merges two extents, and -4
+    splits one into the next two numbers.
+    """
     result = TensorType(target_shape(data.shape, newshape, allowzero), data.dtype)
     have, want = product(data.shape), product(result.shape)
     if not may_equal(have, want):
@@ -84,6 +89,7 @@ def _reshape_type(
 
 
 def _squeeze_type(data: TensorType, *, axis: tuple[int, ...] | None = None) -> TensorType:
+    """Drop the given axes of extent 1, or else all of them."""
     if axis is None:
         if None in data.shape:
             raise TypeCheckError(f"expected axis, since a ? in {data} may or may not be 1.")
@@ -96,6 +102,7 @@ def _squeeze_type(data: TensorType, *, axis: tuple[int, ...] | None = None) -> T
 
 
 def _expand_dims_type(data: TensorType, *, axis: int, num_newaxis: int = 1) -> TensorType:
+    """Insert `num_newaxis` axes of extent 1 before `axis`."""
     if not 0 <= num_newaxis <= MAX_RANK:
         raise TypeCheckError(f"expected num_newaxis from 0 to {MAX_RANK}, found {num_newaxis}.")
     place = normalise_axis(axis, data.rank + 1)
@@ -103,6 +110,7 @@ def _expand_dims_type(data: TensorType, *, axis: int, num_newaxis: int = 1) -> T
 
 
 def _batch_flatten_type(data: TensorType) -> TensorType:
+    """Keep the first axis, and merge all the others into one."""
     batch = data.shape[normalise_axis(0, data.rank)]
     return TensorType((batch, product(data.shape[1:])), data.dtype)
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 
 from minitvm.errors import MAX_TENSOR_BYTES, Error, TypeCheckError
-from minitvm.ir.types import Dim, Shape, TensorType, may_equal, shape_text
+from minitvm.ir.types import Dim, Shape, TensorType, is_float, may_equal, shape_text
 
 
 class TooLarge(Error):
@@ -78,7 +78,7 @@ def same_dtype(*operands: TensorType) -> str:
 
 def require_float(data: TensorType) -> TensorType:
     """Pass on a tensor of floats, and reject any other."""
-    if not data.dtype.startswith("float"):
+    if not is_float(data.dtype):
         raise TypeCheckError(f"expected a float dtype, found {data.dtype}.")
     return data
 

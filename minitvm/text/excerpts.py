@@ -21,7 +21,7 @@ def excerpt(place: Place) -> str:
         text = (
             _TwinPrinter(place).text
             if place.edges
-            else Printer(place.program, marked=place.node).text
+            else MarkingPrinter(place.program, place.node).text
         )
     except Error:  # The program nests too deeply to be printed.
         return f"      | {place.node!r:.160}"
@@ -38,6 +38,17 @@ def excerpt(place: Place) -> str:
         quoted.append(mark(lines[row], row + 1, column, length))
         unquoted = row + 1
     return "\n".join(quoted)
+
+
+class MarkingPrinter(Printer):
+    """Puts the text of one node between the signs \\x01 and \\x02, wherever it stands."""
+
+    def __init__(self, program: IRModule | Expr, marked: Expr) -> None:
+        self.marked = marked
+        super().__init__(program)
+
+    def highlight(self, node: Expr, text: str) -> str:
+        return f"\x01{text}\x02" if node is self.marked else text
 
 
 class _TwinPrinter(Printer):
@@ -68,5 +79,5 @@ class _TwinPrinter(Printer):
 
     def atom(self, node: Expr) -> str:
         if node is self.twin:
-            return f"\x01{self.operands[self.place.node]}\x02"
+            return f"\x01{self.name(self.place.node)}\x02"
         return super().atom(node)

@@ -38,7 +38,7 @@ from minitvm.ir import (
     Type,
     Var,
 )
-from minitvm.ops.placeholder import Placeholder
+from minitvm.ops.placeholder import placeholder
 from minitvm.ops.registry import OPS
 from minitvm.text import complaints
 from minitvm.text.metadata import read_entry
@@ -70,15 +70,17 @@ class Parser:
             start=["start", "type"],
             transformer=self,
         )
-        self._fixed = {terminal.pattern.value: terminal.name for terminal in self._lark.terminals}
+        self._keywords = {
+            terminal.pattern.value: terminal.name for terminal in self._lark.terminals
+        }
         self._reset("")
 
     def _reset(self, text: str) -> None:
         self._text = text
         self._metadata: Any = None
         self._names: dict[str, Expr] = {}  # What each %name means at this point of the text.
-        self._hidden: dict[Var, Expr | None] = {}  # What a variable's name meant before it.
-        self._made: dict[object, Any] = {}  # Globals, constants and placeholders: one of each.
+        self._shadowed: dict[Var, Expr | None] = {}  # What a variable's name meant before it.
+        self._shared: dict[str, Any] = {}  # The one node for each global or constant.
         self._annotated: dict[int, Type] = {}  # The types that `let`s give constants, by place.
         self._functions: dict[str, Function] = {}
         self._free: list[Var] = []
@@ -112,7 +114,9 @@ class Parser:
 
     def tokens(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Token]:
         """Cut text into tokens."""
-        return tokenize(text, self._fixed, self.classify, start, len(text) if end is None else end)
+        return tokenize(
+            text, self._keywords, self.classify, start, len(text) if end is None else end
+        )
 
     def classify(self, word: str) -> str:
         """Return the type of token that a word is, if it is no keyword."""
@@ -131,7 +135,7 @@ class Parser:
             try:
                 result = reader.feed_token(token)
             except lark.UnexpectedToken:
-                message = complaints.unexpected(self._text, token, reader.accepts(), self._fixed)
+                message = complaints.unexpected(self._text, token, reader.accepts(), self._keywords)
                 raise self._error(message, token) from None
             except Error as error:
                 if error.excerpt:
@@ -170,7 +174,7 @@ class Parser:
 
     def signature(self, parts: Parts) -> tuple[list[Var], dict[str, Any], Type | None]:
         *items, ret_type = parts
-        params, attrs = self._split(items)
+        params, attrs = self._args_and_attrs(items)
         return params, attrs, ret_type
 
     def declaration(self, parts: Parts) -> Var:
@@ -196,15 +200,15 @@ class Parser:
 
     def _bind(self, var: Var) -> Var:
         name = f"%{var.name_hint}"
-        self._hidden.setdefault(var, self._names.get(name))
+        self._shadowed.setdefault(var, self._names.get(name))
         self._names[name] = var
         return var
 
     def _unbind(self, var: Var) -> None:
         name = f"%{var.name_hint}"
         self._names.pop(name, None)
-        if (hidden := self._hidden.pop(var)) is not None:
-            self._names[name] = hidden
+        if (outer := self._shadowed.pop(var)) is not None:
+            self._names[name] = outer
 
     def local(self, parts: Parts) -> Expr:
         [token] = parts
@@ -224,7 +228,7 @@ class Parser:
         return node
 
     def global_var(self, parts: Parts) -> Any:
-        return self._made.setdefault(parts[0].text, GlobalVar(parts[0].text[1:]))
+        return self._shared.setdefault(parts[0].text, GlobalVar(parts[0].text[1:]))
 
     def no_bindings(self, parts: Parts) -> Parts:
         return []
@@ -262,7 +266,7 @@ class Parser:
 
     def call_operator(self, parts: Parts) -> Call:
         name, *items, closing = parts
-        args, attrs = self._split(items)
+        args, attrs = self._args_and_attrs(items)
         try:
             if name.text not in OPS:
                 unknown = f"Unknown operator {name.text}.{suggest(name.text, OPS)}"
@@ -279,13 +283,13 @@ class Parser:
         )
         if result is None:
             raise self._error(reason, name) from None
-        return self._made.setdefault((name.text, result), Placeholder(name.text, result, reason))
+        return placeholder(name.text, result, reason)
 
     def call_function(self, parts: Parts) -> Call:
         callee, *items = parts
-        return Call(callee, *self._split(items))
+        return Call(callee, *self._args_and_attrs(items))
 
-    def _split(self, items: Parts) -> tuple[Parts, dict[str, Any]]:
+    def _args_and_attrs(self, items: Parts) -> tuple[Parts, dict[str, Any]]:
         """Separate arguments, or parameters, from the attributes among them."""
         plain, attrs = [], {}
         for item in items:
@@ -303,15 +307,15 @@ class Parser:
 
     def meta_constant(self, parts: Parts) -> Any:
         [token] = parts
-        if token.text not in self._made:
+        if token.text not in self._shared:
             with self._blaming(token):
                 entry = read_entry(self._metadata, token.text)
             if isinstance(entry, Constant):
-                self._made[token.text] = entry
+                self._shared[token.text] = entry
             else:
                 reason = f"The text has no #[metadata] with the data of {token.text}."
-                self._made[token.text] = Call(self._placeholder(token, token, reason), [])
-        return self._made[token.text]
+                self._shared[token.text] = Call(self._placeholder(token, token, reason), [])
+        return self._shared[token.text]
 
     def bare_name(self, parts: Parts) -> None:
         [token] = parts

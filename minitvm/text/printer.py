@@ -6,7 +6,7 @@ once. Such a name is not a variable: only `let` and `fn` bind variables.
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
@@ -25,8 +25,6 @@ from minitvm.ir import (
     Var,
     free_vars,
 )
-from minitvm.ir.attrs import NO_ATTRS
-from minitvm.ir.collector import collector_paused
 from minitvm.ir.scopes import ATOMS, Bind, Block, Schedule
 from minitvm.ir.types import Array, tuple_text
 from minitvm.ops.placeholder import Placeholder, is_missing_constant
@@ -39,7 +37,6 @@ _RESERVED = re.compile(
 )
 
 
-@collector_paused()
 def astext(program: IRModule | Expr) -> str:
     """Write a program in full, with its version line and the data of its constants."""
     printer = Printer(program)
@@ -63,14 +60,14 @@ def setting_text(value: Any) -> str:
 
 def attrs_text(node: Call | Function) -> list[str]:
     """Write a node's attributes as `name=value`, leaving out those that have their default."""
-    omitted: dict[str, Any] = {}
-    if isinstance(node, Call) and isinstance(op := node.op, Op):
-        omitted = {name: op.defaults[name] for name in op.defaults if name not in op.always_printed}
-    return [
-        f"{name}={setting_text(value)}"
-        for name, value in node.attrs.items()
-        if name not in omitted or omitted[name] != value
-    ]
+    op = node.op if isinstance(node, Call) else None
+
+    def goes_without_saying(name: str) -> bool:
+        if not isinstance(op, Op) or name in op.always_printed:
+            return False
+        return name in op.defaults and op.defaults[name] == node.attrs[name]
+
+    return [f"{n}={setting_text(node.attrs[n])}" for n in node.attrs if not goes_without_saying(n)]
 
 
 class Names:
@@ -91,27 +88,16 @@ class Names:
         return name
 
 
-class _Operands(dict[Expr, str]):
-    """The short text that refers to each node. An atom gets its text when first asked for."""
-
-    def __init__(self, spell: Callable[[Expr], str]) -> None:
-        self.spell = spell
-
-    def __missing__(self, node: Expr) -> str:
-        self[node] = self.spell(node)
-        return self[node]
+def is_atom(node: Expr) -> bool:
+    """Tell whether a node is written out wherever it is used, and has no line of its own."""
+    return isinstance(node, ATOMS) or is_missing_constant(node)
 
 
 class Printer:
-    """Writes one program. The text of the node `marked` is put between \\x01 and \\x02."""
+    """Writes one program, into `text`. The data of its constants goes into `metadata`."""
 
-    def __init__(
-        self,
-        program: IRModule | Expr,
-        types: Mapping[Expr, Type] | None = None,
-        marked: Expr | None = None,
-    ) -> None:
-        self.types, self.marked = types or {}, marked
+    def __init__(self, program: IRModule | Expr, types: Mapping[Expr, Type] | None = None) -> None:
+        self.types = types or {}
         self.lines: list[str] = []
         self.metadata: dict[int, Array] = {}
         self._numbers, self._indices = count(), count()
@@ -121,22 +107,27 @@ class Printer:
         roots = list(program.values()) if isinstance(program, IRModule) else [program]
         self._schedules = {root: Schedule(root) for root in roots}
         nodes = [node for schedule in self._schedules.values() for node in schedule.scopes.order]
-        self._atoms: set[Expr] = {n for n in nodes if type(n) is not Call and isinstance(n, ATOMS)}
-        self._placeholders = {node.name for node in self._atoms if isinstance(node, Placeholder)}
-        if self._placeholders:
-            self._atoms.update(filter(is_missing_constant, nodes))
+        self._placeholders = {node.name for node in nodes if isinstance(node, Placeholder)}
         if isinstance(program, IRModule):
-            # Plain names go first, so that none of them has to give way to an altered one.
-            for name in sorted(program, key=lambda name: not re.fullmatch(r"[a-zA-Z]\w*", name)):
-                self.global_name(name)
-            for name, function in program.items():
-                self.begin(function)
-                self.function(function, f"def {self.global_name(name)}", "\n", "")
+            self.module(program)
         else:
-            self.begin(program)
-            self.lines += [f"free_var {self.declare(var)};" for var in self.free(program)]
-            self.block(self._schedules[program].top, "")
+            self.expression(program)
         self.text = "\n".join(self.lines).rstrip()
+
+    def module(self, mod: IRModule) -> None:
+        """Write each function as a `def`."""
+        # Plain names go first, so that none of them has to give way to an altered one.
+        for name in sorted(mod, key=lambda name: not re.fullmatch(r"[a-zA-Z]\w*", name)):
+            self.global_name(name)
+        for name, function in mod.items():
+            self.begin(function)
+            self.function(function, f"def {self.global_name(name)}", "\n", "")
+
+    def expression(self, expr: Expr) -> None:
+        """Write a bare expression, under its free variables."""
+        self.begin(expr)
+        self.lines += [f"free_var {self.declare(var)};" for var in self.free(expr)]
+        self.block(self._schedules[expr].top, "")
 
     def free(self, expr: Expr) -> list[Var]:
         """List the variables to declare above a bare expression."""
@@ -145,7 +136,7 @@ class Printer:
     def begin(self, root: Expr) -> None:
         """Start on a module's function, or on a bare expression."""
         self.blocks = self._schedules[root].blocks
-        self.operands = _Operands(lambda node: self.spot(node, self.atom(node)))
+        self.names: dict[Expr, str] = {}  # What refers to each node so far, such as `%0` or `%x`.
         self._local_names = Names()
         # A value that only its `let` uses is written on the `let`'s own line.
         values = self._schedules[root].scopes.unshared_let_values()
@@ -156,25 +147,22 @@ class Printer:
         ends_in_result = block.steps and block.steps[-1] is block.result
         for step in block.steps[:-1] if ends_in_result else block.steps:
             if isinstance(step, Bind):
-                head = self.spot(step.let, "let")
+                head = self.highlight(step.let, "let")
                 self.line(step.let.value, f"{head} {self.declare(step.let.var)} = ", ";", indent)
-            elif step not in self._atoms and step not in self._inline:
+            elif not is_atom(step) and step not in self._inline:
                 name = f"%{next(self._numbers)}"
-                if step in self.blocks:
-                    self.line(step, f"{name} = ", ";", indent)
-                else:
-                    self.lines.append(f"{indent}{name} = {self.operation(step)};")
-                self.operands[step] = name
+                self.line(step, f"{name} = ", ";", indent)
+                self.names[step] = name
         self.line(block.result, "", "", indent)
 
     def line(self, node: Expr, before: str, after: str, indent: str) -> None:
         """Write a node between two pieces of text. A node that holds blocks takes several lines."""
-        if node in self.operands or node in self._atoms:
-            self.lines.append(f"{indent}{before}{self.operands[node]}{after}")
+        if node in self.names or is_atom(node):
+            self.lines.append(f"{indent}{before}{self.name(node)}{after}")
         elif isinstance(node, Function):
             self.function(node, f"{before}fn ", after, indent)
         elif isinstance(node, If):
-            head = self.spot(node, f"if ({self.operands[node.cond]})")
+            head = self.highlight(node, f"if ({self.name(node.cond)})")
             self.lines.append(f"{indent}{before}{head} {{")
             self.block(self.blocks[node][0], indent + "  ")
             self.lines.append(f"{indent}}} else {{")
@@ -192,29 +180,28 @@ class Printer:
         params = [self.declare(param) for param in function.params] + attrs_text(function)
         result = function.ret_type or self.types.get(function.body)
         head = f"({', '.join(params)}){f' -> {result}' if result else ''}"
-        self.lines.append(f"{indent}{before}{self.spot(function, head)} {{")
+        self.lines.append(f"{indent}{before}{self.highlight(function, head)} {{")
         self.block(self.blocks[function][0], indent + "  ")
         self.lines.append(f"{indent}}}{after}")
 
     def operation(self, node: Expr) -> str:
         """Write a call, a tuple or a field, with its children by name."""
-        operands = self.operands
         if isinstance(node, Call):
-            callee, parts = operands[node.op], []
-            for arg in node.args:
-                parts.append(operands[arg])
-            if node.attrs is not NO_ATTRS:
-                parts += attrs_text(node)
-            text = f"{callee}({', '.join(parts)})"
+            callee, args = self.name(node.op), [self.name(arg) for arg in node.args]
+            text = f"{callee}({', '.join(args + attrs_text(node))})"
         elif isinstance(node, TupleGetItem):
             bare = isinstance(node.tuple_value, Constant)  # Or else `1.0` would read as a number.
-            whole = operands[node.tuple_value]
+            whole = self.name(node.tuple_value)
             text = f"({whole}).{node.index}" if bare else f"{whole}.{node.index}"
         else:
-            text = tuple_text([operands[field] for field in node.children()])
-        if self.types or self._placeholders or self.marked:
-            return self.spot(node, text) + self.comment(node)
-        return text
+            text = tuple_text([self.name(field) for field in node.children()])
+        return self.highlight(node, text) + self.comment(node)
+
+    def name(self, node: Expr) -> str:
+        """Return the short text that refers to a node. An atom gets its own at its first use."""
+        if node not in self.names:
+            self.names[node] = self.highlight(node, self.atom(node))
+        return self.names[node]
 
     def atom(self, node: Expr) -> str:
         """Choose the text for a node that has no line of its own."""
@@ -247,7 +234,7 @@ class Printer:
     def declare(self, var: Var) -> str:
         """Write a variable where it is bound."""
         annotation = var.type_annotation or self.types.get(var)
-        return f"{self.operands[var]}: {annotation}" if annotation else self.operands[var]
+        return f"{self.name(var)}: {annotation}" if annotation else self.name(var)
 
     def comment(self, node: Expr) -> str:
         """Write a node's type, if asked to. A placeholder cannot be read back without its own."""
@@ -255,6 +242,6 @@ class Printer:
             return f" /* ty={node.op.rule()} */"
         return f" /* ty={self.types[node]} */" if node in self.types else ""
 
-    def spot(self, node: Expr, text: str) -> str:
-        """Pass on the text that stands for a node, with signs round it if it is the marked one."""
-        return f"\x01{text}\x02" if node is self.marked else text
+    def highlight(self, node: Expr, text: str) -> str:
+        """Pass on the text that stands for a node. `excerpts.py` marks a fault through this."""
+        return text

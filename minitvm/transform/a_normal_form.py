@@ -5,7 +5,6 @@ from functools import cache
 
 from minitvm.infer import infer_type
 from minitvm.ir import Expr, Function, GlobalVar, If, IRModule, Let, Op, Type, Var
-from minitvm.ir.collector import collector_paused
 from minitvm.ir.scopes import Bind, Block, Schedule
 from minitvm.ir.traversal import is_primitive
 from minitvm.transform.base import Pass
@@ -21,20 +20,21 @@ class ToANormalForm(Pass):
     Afterwards each argument is a variable. A primitive function is bound, but not entered.
     """
 
-    @collector_paused()
     def run_on(self, function: Function, mod: IRModule) -> Function:
         return _Converter(function, cache(lambda: infer_type(mod))).function(function)
 
 
 class _Converter:
+    """Follows a function's schedule, and writes a `let` for each step."""
+
     def __init__(self, function: Function, types: Callable[[], Mapping[Expr, Type]]) -> None:
         self.types = types
         self.schedule = Schedule(function, enter_primitives=False)
-        self.names: dict[Expr, Expr] = {}
+        self.names: dict[Expr, Expr] = {}  # The variable that now holds each old node's value.
         self.count = 0
         # A value that has a `let` of its own keeps that variable. A function must, to call itself.
         self.unshared = self.schedule.scopes.unshared_let_values()
-        self.own: dict[Expr, Var] = {
+        self.let_variables: dict[Expr, Var] = {
             let.value: let.var
             for let in self.schedule.scopes.opened
             if isinstance(let, Let)
@@ -61,13 +61,13 @@ class _Converter:
         """Add a binding for each step of a block, and return the variable of its result."""
         for step in block.steps:
             if isinstance(step, Bind):
-                if self.own.get(step.let.value) is not step.let.var:
+                if self.let_variables.get(step.let.value) is not step.let.var:
                     bindings.append((step.let.var, self.name(step.let.value)))
             elif isinstance(step, Let):  # A `let` used as a value joins the chain around it.
                 self.names[step] = self.bind(self.schedule.blocks[step][0], bindings)
             elif not isinstance(step, Var | GlobalVar | Op):
                 value = self.rebuild(step)
-                self.names[step] = var = self.own.get(step) or self.fresh()
+                self.names[step] = var = self.let_variables.get(step) or self.fresh()
                 bindings.append((var, value))
                 if self.retypes(var, step):  # Its other users must not see that annotation.
                     self.names[step] = plain = self.fresh(self.types()[step])

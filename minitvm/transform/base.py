@@ -43,7 +43,7 @@ def as_pass(given: PassLike) -> Pass:
         return given()
     if isinstance(given, Pass):
         return given
-    if not callable(given) and not isinstance(given, ExprMutator):
+    if not callable(given):
         raise Error(f"Expected a pass, a mutator or a function, found {given!r:.60}.")
     return _Adapted(given)
 

@@ -1,6 +1,6 @@
 """Common subexpression elimination (CSE)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -18,16 +18,13 @@ from minitvm.ir import (
     Type,
     rewrite,
 )
-from minitvm.ir.attrs import NO_ATTRS, Attrs
 from minitvm.ir.equality import attrs_key, constant_key
 from minitvm.ir.scopes import Scopes
-from minitvm.ir.traversal import op_name
-from minitvm.ir.types import is_static
+from minitvm.ir.types import is_float, is_static
+from minitvm.ops import divide
 from minitvm.ops.registry import OPS
 from minitvm.ops.rules import TooLarge, check_size
 from minitvm.transform.base import Pass
-
-Key = tuple[object, ...]
 
 # The operators whose failures can be foreseen from types. Those with a window pad their input,
 # which may take it past the size limit. Of a placeholder or a user's operator we know nothing.
@@ -49,55 +46,53 @@ class EliminateCommonSubexpr(Pass):
         """Tell whether an earlier call's attributes, `a`, equal a later one's."""
         return attrs_key(a) == attrs_key(b)
 
+    def key(self, call: Call) -> tuple[object, ...]:
+        """Sum a call up, so that only the earlier calls with its key need to be looked at."""
+        # A subclass may take attributes for equal that are written differently.
+        overridden = type(self).same_attrs is not EliminateCommonSubexpr.same_attrs
+        return call.op, *map(_identity, call.args), None if overridden else attrs_key(call.attrs)
+
     def run_on(self, function: Function, mod: IRModule) -> Function:
-        seen: dict[Key, Expr] = {}  # The calls met so far, as they were before the rewrite.
-        rebuilt: dict[Expr, Expr] = {}  # What each of them is now.
-        contents: dict[Expr, Key] = {}  # What to compare in place of a scalar or a tuple.
-        distinct_attrs: dict[Key, list[Attrs]] = {}
+        # For each key, the calls met so far: each as it was, and as it is with merged arguments.
+        earlier: dict[tuple[object, ...], list[tuple[Expr, Call]]] = {}
         homes = cache(lambda: Scopes(function).home)
         types = cache(lambda: infer_type(mod))
 
-        def identify(nodes: Iterable[Expr]) -> Key:
-            # Keys that hold numbers instead of nodes cost the garbage collector nothing.
-            return tuple([contents.get(node, id(node)) for node in nodes])
-
-        def key_of(call: Call) -> Key:
-            operands, attrs = identify(call.children()), call.attrs
-            if type(self).same_attrs is EliminateCommonSubexpr.same_attrs:
-                # Our own rule compares text, so the text can join the key and nothing is searched.
-                return (*operands, None if attrs is NO_ATTRS else attrs_key(attrs))
-            # A subclass has its own idea of equal attributes, so ask it about each earlier set.
-            known = distinct_attrs.setdefault(operands, [])
-            for number, earlier in enumerate(known):
-                if self.same_attrs(earlier, attrs):
-                    return (*operands, number)
-            known.append(attrs)
-            return (*operands, len(known) - 1)
-
-        def safe(earlier: Expr, later: Expr) -> bool:
+        def safe(first: Expr, second: Expr) -> bool:
             # Merging calls from two branches moves the call out of both, so that it always runs.
-            return homes()[later].is_within(homes()[earlier]) or not _may_fail(later, types())
+            return homes()[second].is_within(homes()[first]) or not _may_fail(second, types())
 
         def merge(old: Expr, new: Expr) -> Expr:
-            if isinstance(new, Call) and isinstance(new.op, Op) and new.args:
-                key = key_of(new)
-                if key in seen and safe(seen[key], old):
-                    return rebuilt[seen[key]]
-                seen[key], rebuilt[old] = old, new
-            elif isinstance(new, Constant) and not new.data.shape:
-                contents[new] = constant_key(new)
-            elif isinstance(new, Tuple) and Tuple not in map(type, new.fields):
-                contents[new] = identify(new.fields)
+            if not (isinstance(new, Call) and isinstance(new.op, Op) and new.args):
+                return new
+            alike = earlier.setdefault(self.key(new), [])
+            for was, call in reversed(alike):
+                if self.same_attrs(call.attrs, new.attrs):
+                    if safe(was, old):
+                        return call
+                    break  # Trying every earlier branch too would take quadratic time.
+            alike.append((old, new))
             return new
 
         return rewrite(function, merge)
+
+
+def _identity(arg: Expr) -> object:
+    """Return what makes an argument the same as another. Most nodes are only themselves."""
+    if isinstance(arg, Constant) and arg.data.ndim == 0:
+        return constant_key(arg)
+    if isinstance(arg, Tuple) and not any(isinstance(field, Tuple) for field in arg.fields):
+        return tuple(map(_identity, arg.fields))
+    return arg
 
 
 def _may_fail(call: Expr, types: Mapping[Expr, Type]) -> bool:
     """Tell whether a well-typed call could raise."""
     op, *args = call.children()
     result = types[call]
-    divides_integers = op_name(call) == "divide" and "float" not in str(result)
+    divides_integers = (
+        op is divide and isinstance(result, TensorType) and not is_float(result.dtype)
+    )
     checks_unknowns = not all(is_static(types[arg]) for arg in args)
     return op not in _DEPENDABLE or divides_integers or checks_unknowns or _too_large(result)
 

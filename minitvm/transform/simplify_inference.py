@@ -6,7 +6,8 @@ from functools import cache
 from minitvm import ops
 from minitvm.infer import infer_type
 from minitvm.ir import Call, Expr, IRModule, TensorType, TupleGetItem, Type, const, rewrite
-from minitvm.ops.placeholder import calls
+from minitvm.ir.traversal import calls
+from minitvm.ops.layers import batch_norm, dropout
 from minitvm.transform.base import Pass
 
 
@@ -25,7 +26,7 @@ class SimplifyInference(Pass):
         def simplify(old: Expr, new: Expr) -> Expr:
             match old, new:
                 case TupleGetItem(Call() as was, 0), TupleGetItem(Call() as call):
-                    if calls(was, "nn.dropout", "nn.batch_norm"):
+                    if calls(was, dropout, batch_norm):
                         return _first_result(call, was, types()) or new
             return new
 
@@ -34,7 +35,7 @@ class SimplifyInference(Pass):
 
 def _first_result(call: Call, was: Call, types: Mapping[Expr, Type]) -> Expr | None:
     """Return what computes the call's first result, or None if the call has to stay."""
-    if calls(call, "nn.dropout"):
+    if calls(call, dropout):
         return call.args[0]
     data, gamma, beta, mean, variance = call.args
     image, *vectors = [kind for arg in was.args if isinstance(kind := types[arg], TensorType)]

@@ -7,6 +7,7 @@ Ready-made views:
     step(mutator, expr)           a mutator's visits; step({"Before": A, "After": B}, expr) for two
     pipeline(mod, passes)         what each pass changes
     vm_step(mod, *args)           a run of a module or an executable on the VM
+    source(function, first, last) a few lines of the compiler, from the installed file
     quiz(question, {option: reply, ...}, answer=option)
 
 To make a view of your own, write a function that returns a *panel*, and give it to `explore`:
@@ -50,6 +51,7 @@ from minitvm.views.panels import Panel, column, legend, listing, row, table, tex
 from minitvm.views.pipelines import pipeline
 from minitvm.views.plots import plot
 from minitvm.views.quizzes import quiz
+from minitvm.views.sources import source
 from minitvm.views.stepper import step
 
 __all__ = [
@@ -69,6 +71,7 @@ __all__ = [
     "quiz",
     "row",
     "slider",
+    "source",
     "step",
     "table",
     "text",

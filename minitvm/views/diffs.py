@@ -3,16 +3,15 @@
 import difflib
 import inspect
 import re
-import textwrap
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from typing import Any
 
 import numpy as np
 
 from minitvm.errors import plural
 from minitvm.ir import Expr, IRModule, structural_equal
 from minitvm.views.panels import Listing, Panel, Text, column
+from minitvm.views.sources import source_text
 from minitvm.views.states import Mark
 
 _NUMBERED = re.compile(r"%\d+\b|(?<=meta\[relay\.Constant\])\[\d+\]")
@@ -20,25 +19,11 @@ _MAX_PAIRS = 25_000_000
 _SAME, _REMOVED, _ADDED = Mark(), Mark("removed"), Mark("added")
 
 
-def source(code: Any) -> str:
-    """Return the source of a Python function or class, also of one defined in a notebook."""
-    try:
-        return textwrap.dedent(inspect.getsource(code))
-    except (OSError, TypeError):
-        if not inspect.isclass(code):
-            return f"# Python has not kept the source of {getattr(code, '__name__', 'this')}.\n"
-    # A notebook keeps the source of functions, but not of the class round them.
-    bases = ", ".join(base.__name__ for base in code.__bases__ if base is not object)
-    methods = [source(method) for method in vars(code).values() if inspect.isroutine(method)]
-    body = textwrap.indent("\n".join(methods) or "...\n", "    ")
-    return f"class {code.__name__}{f'({bases})' if bases else ''}:\n{body}"
-
-
 def _lines(version: object) -> list[str]:
     if isinstance(version, str | Expr | IRModule):
         return str(version).splitlines()
     if inspect.isclass(version) or inspect.isroutine(version):
-        return source(version).splitlines()
+        return source_text(version).splitlines()
     raise TypeError(
         f"diff compares programs, strings, classes or functions, found {type(version).__name__}."
     )

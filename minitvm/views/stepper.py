@@ -7,10 +7,10 @@ from typing import Any
 from minitvm.errors import Error, plural
 from minitvm.ir import Call, Expr, Function, IRModule, Type, post_order
 from minitvm.views.controls import View, explore, failure, step_slider
-from minitvm.views.diffs import source
 from minitvm.views.graphs import MAX_NODES, Outline, clip, heading, known_types
 from minitvm.views.panels import Panel, column, legend, listing, row, text
 from minitvm.views.recording import Event, Recording, Visit, inherited
+from minitvm.views.sources import source_text
 from minitvm.views.states import Mark
 
 _LEGEND = legend(
@@ -56,7 +56,7 @@ class _Story:
                 while under_way.pop() is not visit:  # A method caught an inner visit's exception.
                     pass
         methods = {visit.method for _, visit in self.steps if not _remembered(visit)}
-        self.sources = {method: source(method) for method in methods}
+        self.sources = {method: source_text(method) for method in methods}
 
     def _marks(self, index: int) -> dict[Expr, Mark]:
         marks: dict[Expr, Mark] = {}

@@ -1,3 +1,4 @@
+import dataclasses
 import random
 
 import pytest
@@ -71,3 +72,20 @@ def test_common_ancestors_agree_with_climbing_one_step_at_a_time():
         above_b = set(line(b))
         assert a.common_ancestor(b) is next(node for node in line(a) if node in above_b)
         assert b.is_within(a) == (a in above_b)
+
+
+@pytest.mark.parametrize(
+    "analysis", [mt.post_order, mt.free_vars, mt.well_formed, lambda m: mt.rewrite(m, max)]
+)
+def test_an_analysis_that_is_handed_a_module_says_what_to_pass(analysis):
+    with pytest.raises(mt.TypeCheckError, match=r'found IRModule. For a module, pass mod\["main"'):
+        analysis(mt.parse("1"))
+
+
+def test_a_copy_of_an_operator_is_another_operator_everywhere():
+    x = mt.var("x", shape=(2, 2))
+    other = dataclasses.replace(mt.transpose, kernel=lambda data, axes: data + 1)
+    assert not mt.structural_equal(other(x), mt.transpose(x))
+    mod = mt.IRModule.from_expr(mt.Tuple([other(other(x)), mt.transpose(x)]))
+    for a_pass in mt.transform.SimplifyExpr(), mt.transform.EliminateCommonSubexpr():
+        assert mt.structural_equal(a_pass(mod), mod)

@@ -101,3 +101,17 @@ def test_an_interrupt_stops_a_loop_deep_inside_a_visit():
 
     with pytest.raises(KeyboardInterrupt):
         Stuck().visit(chain(1_000))
+
+
+def test_a_mutator_runs_like_any_other_pass():
+    class Flip(mt.ExprMutator):
+        flips = 0
+
+        def visit_call(self, call):
+            call = super().visit_call(call)
+            self.flips += call.op is mt.add
+            return mt.subtract(*call.args) if call.op is mt.add else call
+
+    flip, mod = Flip(), mt.parse("def @f() { add(5, 1) } def @main() { add(@f(), 3) }")
+    assert (mt.evaluate(flip(mod)), mt.evaluate(flip(mod)), flip.flips) == (1, 1, 4)
+    assert mt.evaluate(Flip()(mt.const(2) + mt.const(2))) == 0

@@ -12,7 +12,7 @@ from hypothesis.strategies import SearchStrategy
 from minitvm.budget import STEPS
 from minitvm.debug.report import Report, Row, show
 from minitvm.errors import plural
-from minitvm.ir import Expr
+from minitvm.ir import Expr, ExprMutator
 from minitvm.lessons.checker.attempt import attempt
 from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
 from minitvm.lessons.checker.cells import last_mishap
@@ -60,7 +60,7 @@ class Exercise(ABC):
     def _verdict(self, candidate: Any) -> Report:
         if candidate is None or candidate is ...:
             return _not_yet(f"Write your answer as `{self.answer}`, and run its cell again.")
-        if complaint := _misfit(self.answer, candidate, self.kind):
+        if complaint := _wrong_kind(self.answer, candidate, self.kind):
             return _not_yet(complaint)
         report = self._assess(candidate)
         ours = stands_in_for(candidate) if report.passed else None
@@ -155,13 +155,13 @@ def _not_yet(message: str, *rows: Row) -> Report:
     return Report(False, f"Not yet. {message}", [row for row in rows if row])
 
 
-def _misfit(name: str, value: Any, kind: Any) -> str | None:
+def _wrong_kind(name: str, value: Any, kind: Any) -> str | None:
     """Say how a value is not of the kind that an exercise asks for, if it is not."""
     origin, members = get_origin(kind), get_args(kind)
     if value is ...:
         return f"`{name}` is still to be filled in."
     if origin is list and isinstance(value, list):
-        complaints = (_misfit(f"{name}[{i}]", item, members[0]) for i, item in enumerate(value))
+        complaints = (_wrong_kind(f"{name}[{i}]", item, members[0]) for i, item in enumerate(value))
         return next(filter(None, complaints), None)
     if origin is type:
         if isinstance(value, members[0]) and not isinstance(value, type):
@@ -169,7 +169,10 @@ def _misfit(name: str, value: Any, kind: Any) -> str | None:
         fits = isinstance(value, type) and issubclass(value, members[0])
         wanted = f"a subclass of `{members[0].__name__}`"
     elif kind is Callable:  # A node can be called too, but only to build a `Call`.
-        fits, wanted = callable(value) and not isinstance(value, Expr), "a Python function"
+        fits, wanted = (
+            callable(value) and not isinstance(value, Expr | ExprMutator),
+            "a Python function",
+        )
     else:
         options = members if origin in (Union, UnionType) else [kind]
         classes = tuple(get_origin(option) or option for option in options)
