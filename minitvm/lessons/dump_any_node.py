@@ -26,8 +26,12 @@ __all__ = [
     "check",
     "check_pin",
     "check_transfer",
+    "diagnose",
     "investigate",
+    "merge_subtractions",
+    "pause_in_pass",
     "predict",
+    "read_source",
 ]
 
 Bare = mt.Expr | mt.Type | None
@@ -71,6 +75,36 @@ def after(thing: object) -> str:
     if not isinstance(thing, Handle):
         raise TypeError(f"dump cannot take a {type(thing).__name__}.")
     return dumps(thing.node)
+
+
+def pause_in_pass(program: Handle) -> dict[str, Any]:
+    """Run the first half of `merge_subtractions`, and return its variables as a debugger would."""
+    match program.cast(mt.Call):
+        case mt.Call(
+            mt.subtract, [mt.Call(mt.subtract, [data, mt.Constant()]), mt.Constant()]
+        ) as outer:
+            # The slip that we planted: `first` should come from the inner call.
+            return {"data": data, "first": outer.args[1], "second": outer.args[1]}
+    raise mt.Error("This pass takes only a program of the form (x - constant) - constant.")
+
+
+def merge_subtractions(program: Handle) -> Handle:
+    """Rewrite `(data - first) - second` as `data - (first + second)`. The pass is our invention."""
+    held = pause_in_pass(program)
+    return Handle(held["data"] - mt.const(held["first"].data + held["second"].data))
+
+
+def diagnose() -> Quiz:
+    """Ask what the dumps of the pass's variables prove."""
+    answer = "It picks up the same constant twice"
+    replies = {
+        "It subtracts the constants, where it should add them": "That would also give [20, 40]. "
+        "But then `first` would be `dark`, which is [30, 60]. Is it?",
+        answer: "Yes. `first` should be `dark`, and it is `mean`. The addition is right, but it is "
+        "given the wrong node. Only a look inside the pass could tell you that.",
+        "It loses the variable": "`data` is `Var(pixels, ...)`, as it should be.",
+    }
+    return views.quiz("What is wrong with the pass?", replies, answer)
 
 
 def predict() -> Quiz:
@@ -231,3 +265,15 @@ check_transfer = Check(
     kind=Mapping,
     show=lambda case: repr(case[0]),
 )
+
+
+def read_source() -> Quiz:
+    """Ask which branch of `dumps` deals with a class that has no entry."""
+    replies = {
+        "The `if`": "That branch needs the class to be in the table, and `Record` was not.",
+        "The second `elif`": "That one is for strings, numbers and a call's settings.",
+        "The `else`": "Yes. It writes the class's name and puts nothing on the stack, which is why "
+        "the fields of the record were lost.",
+    }
+    question = "Before you wrote its entry, `sample` came out as `Record(0x...)`. What wrote that?"
+    return views.quiz(question, replies, "The `else`")

@@ -1,4 +1,4 @@
-"""Lesson 00: what fusion saves, the map of the compiler, and a first exercise."""
+"""Lesson 00: a wrong number, what fusion saves, the compiler's map, and a first exercise."""
 
 import math
 from itertools import pairwise
@@ -10,9 +10,14 @@ import minitvm as mt
 from minitvm import views
 from minitvm.ir.module import as_module
 from minitvm.ir.traversal import op_name
+from minitvm.lessons import cast_chain
 from minitvm.lessons.checker import Check, compare, require
+from minitvm.views.quizzes import Quiz
 
-__all__ = ["check", "investigate", "pipeline_map", "savings"]
+__all__ = ["check", "investigate", "optimise", "pipeline_map", "read_source", "savings"]
+
+optimise = cast_chain.Simplify(cast_chain.before)
+"""A pass with the rule for casts that TVM had until October 2022."""
 
 
 class Step(NamedTuple):
@@ -108,3 +113,15 @@ def _judge(candidate: mt.Expr, x: list[float]) -> None:
 
 
 check = Check("tour.build", "softplus", _judge, [[-1.0, 0.0, 1.0], [-4.0, 0.5, 6.0]], kind=mt.Expr)
+
+
+def read_source() -> Quiz:
+    """Ask what a call holds."""
+    replies = {
+        "An array, the result of `abs`": "Nothing has run yet, so there is no result to hold.",
+        "Another `Call`": "Yes. It is the call of `abs`, whose own `args` hold `x`. Nodes that "
+        "hold nodes are all there is to a graph.",
+        "The text `%0`": "`%0` is only a label that the printer makes up. Look at `args` again.",
+    }
+    question = "You built `grid = mt.abs(x) * column`. What is `grid.args[0]`?"
+    return views.quiz(question, replies, "Another `Call`")

@@ -1,15 +1,18 @@
 """Lesson 05: ONE's converter moves an output's shape from the `Push` node to the graph's output.
 
-The commit follows a change of interface. It names no failure.
+The commit follows a change of interface, and names no failure. The app that reads the shape is ours.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
+import minitvm as mt
 from minitvm import loco, views
-from minitvm.errors import TypeCheckError
+from minitvm.errors import EvaluationError, TypeCheckError
+from minitvm.ir.dtypes import Array
 from minitvm.ir.types import Shape
 from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
 from minitvm.loco import Push, link, mir
@@ -23,9 +26,13 @@ __all__ = [
     "check",
     "check_pin",
     "check_transfer",
+    "follow",
     "investigate",
     "picture",
     "predict",
+    "read_source",
+    "run_app",
+    "suspect",
 ]
 
 
@@ -48,6 +55,48 @@ class ShapeOnPush(loco.Transformer):
 
 before, after = ShapeOnPush, loco.Transformer
 
+_KEY = {"marked": "a shape is stored here", "faint": "there is room for a shape, but none is set"}
+
+
+def run_app(graph: loco.Graph, *inputs: Array) -> dict[str, Array]:
+    """Stand for an app on a phone: set memory aside for each result, and then run the network."""
+    buffers = {output.name: _reserve(output) for output in graph.outputs}
+    for index, result in _compute(graph, inputs).items():
+        name = graph.outputs[index].name
+        if result.size > buffers[name].size:
+            raise EvaluationError(
+                f"The network wrote {result.size} numbers, and `{name}` has room for "
+                f"{buffers[name].size}."
+            )
+        buffers[name].flat[: result.size] = result.flat
+    return buffers
+
+
+def _reserve(output: loco.Port) -> Array:
+    if output.shape is None:
+        raise EvaluationError(
+            f"The app cannot tell how much memory to reserve for `{output.name}`."
+        )
+    return np.zeros([extent or 0 for extent in output.shape], output.dtype)
+
+
+def _compute(graph: loco.Graph, inputs: tuple[Array, ...]) -> dict[int, Array]:
+    """Run the nodes, and return what is pushed to each output's index."""
+    values: dict[loco.Node, Any] = {}
+    for node in graph.nodes:
+        match node:
+            case loco.Pull(index=int(index)):
+                values[node] = inputs[index]
+            case loco.ReLU(source):
+                values[node] = np.maximum(values[source], 0)
+            case loco.AvgPool2D(source, window, strides):
+                image = mt.const(values[source])
+                pooled = mt.nn.avg_pool2d(image, pool_size=window, strides=strides, layout="NHWC")
+                values[node] = mt.evaluate(pooled)
+            case loco.FeatureEncode(source) | loco.FeatureDecode(source) | Push(source):
+                values[node] = values[source]
+    return {x.index: values[x] for x in graph.nodes if isinstance(x, Push) and x.index is not None}
+
 
 def picture(graph: loco.Graph) -> views.Panel:
     """Draw a graph's nodes and outputs, and mark each place where a shape is stored."""
@@ -65,6 +114,32 @@ def picture(graph: loco.Graph) -> views.Panel:
         if hasattr(place, "shape")
     }
     return views.diagram(labels, edges, marks)
+
+
+def suspect() -> Quiz:
+    """Ask why the app finds no shape."""
+    answer = "The converter copies it, but the app does not find it"
+    options = {
+        "The converter never copies it": "That would explain it. Test your idea below: does "
+        "`(1, 4, 4, 3)` ever turn up in the loco graph?",
+        answer: "Yes. Now find out where it goes, and where the app looks.",
+        "loco cannot know a shape until the network runs": "It can: the input's shape and the "
+        "window settle it. See below whether anyone writes it down.",
+    }
+    return views.quiz("mir knew the shape of `y`. What has become of it?", options, answer)
+
+
+def follow(source: mir.Graph) -> views.View:
+    """Run the old converter one mir operation at a time, and draw what it has built."""
+
+    def draw(done: int) -> views.Panel:
+        operations = source.operations[:done]
+        story = f"The converter has just dealt with mir's `{type(operations[-1]).__name__}`."
+        graph = before().transform(mir.Graph(operations))
+        return views.column(story, views.legend(_KEY), picture(graph))
+
+    steps = range(1, len(source.operations) + 1)
+    return views.explore(draw, done=views.slider("Operations converted", steps))
 
 
 def predict() -> Quiz:
@@ -87,7 +162,12 @@ def _reading(converter: type[loco.Transformer], source: mir.Graph, batch: int) -
     [pull] = [node for node in graph.nodes if isinstance(node, loco.Pull)]
     pull.shape = (batch, *pull.shape[1:])
     found, truth = graph.outputs[0].shape, loco.infer_shapes(graph)[graph.nodes[-1]]
-    words = f"The output says `{found}`.\nInference says `{truth}`."
+    try:
+        run_app(graph, np.ones([extent or 0 for extent in pull.shape], "float32"))
+        outcome = "The app works."
+    except EvaluationError as error:
+        outcome = str(error)
+    words = f"The output says `{found}`.\nInference says `{truth}`.\n{outcome}"
     return views.column(views.text(words, "good" if found == truth else "bad"), picture(graph))
 
 
@@ -98,8 +178,7 @@ def investigate() -> views.View:
         source, square = mir.Graph(), (window, window)
         source.output("y", source.avg_pool(source.input("x", (1, size, size, 3)), square, square))
         sides = [_reading(converter, source, 2 if doubled else 1) for converter in (before, after)]
-        key = views.legend({"marked": "a shape is stored here", "faint": "none is set"})
-        return views.column(views.row(*sides, titles=["Before", "After"]), key)
+        return views.column(views.row(*sides, titles=["Before", "After"]), views.legend(_KEY))
 
     return views.explore(
         draw,
@@ -259,3 +338,15 @@ check_transfer = Check(
     ),
     show=lambda case: f"{_describe(case[0])}\nresize(graph, {case[1]!r}, {case[2]})",
 )
+
+
+def read_source() -> Quiz:
+    """Ask whether inference mends a stale shape."""
+    options = {
+        "It is right again": "Look for a line that assigns to a node or an output. There is none.",
+        "It is still stale": "Yes. The function reads only `graph.nodes`, and puts what it finds "
+        "in a dictionary of its own. That is why your `resize` had to copy the shapes across.",
+        "Inference raises an error": "It never looks at `graph.outputs`, so it sees no conflict.",
+    }
+    question = "An output's shape is stale, and you call `infer_shapes`. What happens to it?"
+    return views.quiz(question, options, "It is still stale")
