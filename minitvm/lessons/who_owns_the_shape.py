@@ -1,6 +1,7 @@
 """Lesson 05: ONE's converter moves an output's shape from the `Push` node to the graph's output.
 
-The commit follows a change of interface, and names no failure. The app that reads the shape is ours.
+The commit follows a change of interface, and names no failure. The app that reads the shape is
+ours.
 """
 
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from hypothesis import strategies as st
 import minitvm as mt
 from minitvm import loco, views
 from minitvm.errors import EvaluationError, TypeCheckError
-from minitvm.ir.dtypes import Array
-from minitvm.ir.types import Shape
+from minitvm.ir.types import Array, Shape
 from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
 from minitvm.loco import Push, link, mir
+from minitvm.loco.graph import AvgPool2D, FeatureDecode, FeatureEncode, Node, Port, ReLU
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
@@ -72,7 +73,7 @@ def run_app(graph: loco.Graph, *inputs: Array) -> dict[str, Array]:
     return buffers
 
 
-def _reserve(output: loco.Port) -> Array:
+def _reserve(output: Port) -> Array:
     if output.shape is None:
         raise EvaluationError(
             f"The app cannot tell how much memory to reserve for `{output.name}`."
@@ -82,18 +83,18 @@ def _reserve(output: loco.Port) -> Array:
 
 def _compute(graph: loco.Graph, inputs: tuple[Array, ...]) -> dict[int, Array]:
     """Run the nodes, and return what is pushed to each output's index."""
-    values: dict[loco.Node, Any] = {}
+    values: dict[Node, Any] = {}
     for node in graph.nodes:
         match node:
             case loco.Pull(index=int(index)):
                 values[node] = inputs[index]
-            case loco.ReLU(source):
+            case ReLU(source):
                 values[node] = np.maximum(values[source], 0)
-            case loco.AvgPool2D(source, window, strides):
+            case AvgPool2D(source, window, strides):
                 image = mt.const(values[source])
                 pooled = mt.nn.avg_pool2d(image, pool_size=window, strides=strides, layout="NHWC")
                 values[node] = mt.evaluate(pooled)
-            case loco.FeatureEncode(source) | loco.FeatureDecode(source) | Push(source):
+            case FeatureEncode(source) | FeatureDecode(source) | Push(source):
                 values[node] = values[source]
     return {x.index: values[x] for x in graph.nodes if isinstance(x, Push) and x.index is not None}
 
