@@ -98,8 +98,8 @@ def diagnose() -> Quiz:
     """Ask what the dumps of the pass's variables prove."""
     answer = "It picks up the same constant twice"
     replies = {
-        "It subtracts the constants, where it should add them": "That would also give [20, 40]. "
-        "But then `first` would be `dark`, which is [30, 60]. Is it?",
+        "It subtracts the constants, where it should add them": "In that case `first` would be "
+        "`dark`, which is [30, 60]. Look at its dump again.",
         answer: "Yes. `first` should be `dark`, and it is `mean`. The addition is right, but it is "
         "given the wrong node. Only a look inside the pass could tell you that.",
         "It loses the variable": "`data` is `Var(pixels, ...)`, as it should be.",
@@ -111,7 +111,7 @@ def predict() -> Quiz:
     """Ask how a dump shows a node that is used twice."""
     replies = {
         "Once": "There is only one `x`. But a dump has no way to say 'the same node as before'.",
-        "Twice": "So it does in the Relay text, which gives `y` a label. A dump has no labels.",
+        "Twice": "That would need a label for `y`, like `%0` in the text. A dump has no labels.",
         "Four times": "Yes. `y` is written out for each of its two uses, and holds `x` twice.",
     }
     return views.quiz("How often does `Var(x` appear in the dump of `z`?", replies, "Four times")

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 import minitvm as mt
 from minitvm import views
 from minitvm.errors import plural
-from minitvm.ir.analysis import scope_fault
-from minitvm.ir.traversal import op_name
 from minitvm.lessons.checker import Check, compare, require
+from minitvm.lessons.checker.programs import calls_in, require_well_formed
 from minitvm.views.quizzes import Quiz
 
 __all__ = [
@@ -22,12 +21,9 @@ __all__ = [
     "check_share",
     "parts",
     "predict",
+    "read_source",
     "tree_and_dag",
 ]
-
-
-def _calls(expr: mt.Expr) -> list[str]:
-    return [name for node in mt.post_order(expr) if (name := op_name(node))]
 
 
 def _unshared(expr: mt.Expr) -> mt.Expr:
@@ -43,7 +39,7 @@ def tree_and_dag() -> views.View:
         for _ in range(rounds):
             y = y + y
         forms = [y, _unshared(y)]
-        shared, copied = (plural(len(_calls(form)), "call") for form in forms)
+        shared, copied = (plural(len(calls_in(form)), "call") for form in forms)
         return views.column(
             f"Both compute {2**rounds} times `x`: one with {shared}, and the other with {copied}.",
             views.row(
@@ -82,36 +78,33 @@ def predict() -> Quiz:
     return views.quiz(
         "What does `puzzle` give when `%x` is 5?",
         {
-            "105": "That would be so if the second `let` assigned to `%k`. But nothing in Relay "
-            "is ever assigned to: it binds a new variable.",
-            "6": "Yes. The function holds the first `%k`. The second only has the same name.",
-            "An error": "Two variables may have the same name. Each is bound just once.",
+            "105": "You would get 105 in Python, where `k = 100` overwrites the old `k`. But a "
+            "`let` overwrites nothing. It makes a second variable, and `%f` still uses the first.",
+            "6": "Yes. `%f` uses the first `%k`, which is 1. The second `let` makes another "
+            "variable, which happens to have the same name.",
+            "An error": "The program is valid. Each `let` makes a variable of its own, and two "
+            "variables are allowed to have the same name.",
         },
         answer="6",
     )
 
 
-def _require_well_formed(expr: mt.Expr) -> None:
-    if fault := scope_fault(expr):
-        require(False, f"`%{fault[0].name_hint}` {fault[1]}.", program=expr)
-
-
 def _require_value(expr: mt.Expr, x: float, expected: ArrayLike) -> None:
-    _require_well_formed(expr)
+    require_well_formed(expr)
     inputs = mt.IRModule.from_expr(expr)["main"].params
     require(len(inputs) == 1, "There should be just one free variable.", program=expr)
     message = f"The result is wrong when `%{inputs[0].name_hint}` is {x}."
     compare(np.asarray(expected, "float32"), mt.evaluate(expr, x), message)
 
 
-def _calls_made(expr: mt.Expr, x: float) -> list[str]:
+def _operators_run(expr: mt.Expr, x: float) -> list[mt.Op]:
     """Run a program, and list the operators as they run. One in a function may run many times."""
     made = []
 
     class Watch(mt.ExprMutator):
         def visit_op(self, op: mt.Op) -> mt.Expr:
             def kernel(*args: Any, **attrs: Any) -> Any:
-                made.append(op.name)
+                made.append(op)
                 return op.kernel(*args, **attrs)
 
             return replace(op, kernel=kernel)
@@ -122,14 +115,14 @@ def _calls_made(expr: mt.Expr, x: float) -> list[str]:
 
 def _judge_share(candidate: mt.Expr, x: float) -> None:
     _require_value(candidate, x, x**16)
-    calls = _calls_made(candidate, x)
-    require(set(calls) == {"multiply"}, "Use no operator but `multiply`.", program=candidate)
+    calls = _operators_run(candidate, x)
+    require(set(calls) == {mt.multiply}, "Use no operator but `multiply`.", program=candidate)
     require(len(calls) <= 4, f"The value is right, but it takes {len(calls)} calls, and 4 will do.")
 
 
 def _judge_scope(candidate: mt.Expr, x: float) -> None:
     _require_value(candidate, x, np.exp(2 * x) + np.exp(x))
-    runs = _calls_made(candidate, x).count("exp")
+    runs = _operators_run(candidate, x).count(mt.exp)
     require(runs == 1, f"Call `exp` just once. It runs {runs} times.", program=candidate)
     lets = [node for node in mt.post_order(candidate) if isinstance(node, mt.Let)]
     used = any(let.var in mt.free_vars(let.body) for let in lets)
@@ -182,3 +175,19 @@ check_closure = Check(
     kind=str,
 )
 check_fresh = Check("names_and_sharing.fresh", "square", _judge_fresh, list(_USES), show=str)
+
+
+def read_source() -> Quiz:
+    """Ask which scope computes a node that is used in two."""
+    answer = "In the body of `a`, outside the other two"
+    replies = {
+        "Outside all three `let`s": "That would work, but the last line moves a node outwards only "
+        "as far as it must. Is there a smaller scope that encloses both uses?",
+        answer: "Yes. That is the innermost scope that encloses both uses. Run `print(nested)` in "
+        "a new cell, and you will find `exp` just after `let %a`.",
+        "In the body of `b`": "The body of `c` could not reach it there. Look at what the last "
+        "line does when the child has a home already.",
+        "In the bodies of both `b` and `c`": "`home` is a dictionary, so it holds just one scope "
+        "for each node.",
+    }
+    return views.quiz("Where does `nested` compute `e`?", replies, answer)

@@ -5,20 +5,24 @@ from collections.abc import Callable
 
 import minitvm as mt
 from minitvm import debug, views
-from minitvm.ir.traversal import is_primitive, op_name
+from minitvm.ir.traversal import calls, is_primitive
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.checker.programs import calls_in, require_same_value
 from minitvm.text.dump import dumps
 from minitvm.views.quizzes import Quiz
+from minitvm.views.states import MarkLike
 
 __all__ = [
     "after",
     "before",
+    "callees",
     "check",
     "check_pin",
     "check_transfer",
     "investigate",
     "old_and_new",
     "predict",
+    "read_source",
 ]
 
 
@@ -71,13 +75,27 @@ class After(Inliner):
 before, after = Before, After
 
 
+def callees(mod: mt.IRModule) -> views.Panel:
+    """Draw the body of `@main`, and say whether each call holds a variable or a function."""
+    body = mod["main"].body
+    marks: dict[mt.Expr, MarkLike] = {}
+    for call in calls_in(body):
+        if isinstance(call.op, mt.Var):
+            marks[call] = ("marked", f"of the variable %{call.op.name_hint}")
+        elif isinstance(call.op, mt.Function):
+            marks[call] = ("good", "of the function itself")
+    return views.graph(body, marks, types=False)
+
+
 def predict() -> Quiz:
     """Ask what the old pass does to a program in which there is nothing to inline."""
     replies = {
-        "One": "That would take merging two calls, but their arguments differ.",
-        "Two, as before": "So it should be. But `%0` has two users. Do both get the same node?",
-        "Three": "Yes. `add` gets a new copy of `%0`, and the other user keeps the old one.",
-        "Four": "That would take copying both calls. Only one of them has two users.",
+        "One": "The pass would have to merge the two calls, and their arguments differ.",
+        "Two, as before": "A correct pass would leave two, but this one does not. `%0` has two "
+        "users, and they take different paths. Do both end up with the same node?",
+        "Three": "Yes. `add` gets a new copy of `%0`, and the second `@double` keeps the old one.",
+        "Four": "Both calls are rebuilt, but an old call stays only if something still holds it. "
+        "Nothing holds the old second call.",
     }
     return views.quiz("How many calls of `@double` are there after the old pass?", replies, "Three")
 
@@ -91,17 +109,13 @@ def investigate(mod: mt.IRModule) -> views.View:
     return view
 
 
-def _calls(expr: mt.Expr) -> list[mt.Call]:
-    return [node for node in mt.post_order(expr) if isinstance(node, mt.Call)]
-
-
 def old_and_new(program: Callable[[int], mt.Expr]) -> views.View:
     """Draw what each pass makes of `program(n)`, and which calls are left from the input."""
 
     def result(inliner: type[Inliner], expr: mt.Expr) -> views.Panel:
-        old, new = _calls(expr), inliner().visit(expr)
+        old, new = calls_in(expr), inliner().visit(expr)
         return views.graph(
-            new, {call: "bad" if call in old else "rebuilt" for call in _calls(new)}, types=False
+            new, {call: "bad" if call in old else "rebuilt" for call in calls_in(new)}, types=False
         )
 
     def draw(n: int) -> views.Panel:
@@ -126,13 +140,17 @@ def _run(mutator: type[mt.ExprMutator], function: mt.Function) -> mt.Function:
     return result
 
 
+def _calls_of_variables(found: list[mt.Call]) -> int:
+    return sum(isinstance(call.op, mt.Var) for call in found)
+
+
 def _diagnose(expected: list[mt.Call], actual: list[mt.Call]) -> str:
     """Say what is likely to be wrong with a result that has these calls."""
     if len(actual) > len(expected):
         return "Some work is done twice."
-    should, does = (sum(isinstance(c.op, mt.Var) for c in calls) for calls in (expected, actual))
-    if does != should:
-        return "A call is not inlined." if does > should else "Too much is inlined."
+    missed = _calls_of_variables(actual) - _calls_of_variables(expected)
+    if missed:
+        return "A call is not inlined." if missed > 0 else "Too much is inlined."
     return "The result is wrong."
 
 
@@ -140,7 +158,7 @@ def _judge(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
     mt.infer_type(mod)  # A learner's own program may be faulty.
     for function in mod.values():
         expected, actual = after().visit(function), _run(candidate, function)
-        compare(expected, actual, _diagnose(_calls(expected), _calls(actual)))
+        compare(expected, actual, _diagnose(calls_in(expected), calls_in(actual)))
 
 
 def _program(body: str) -> mt.IRModule:
@@ -252,23 +270,20 @@ def _without_signs(function: mt.Function) -> str:
     return dumps(mt.rewrite(function, drop_sign))
 
 
+def _operators(function: mt.Function) -> Counter[mt.Op | None]:
+    """Count the calls of each operator. Calls of functions are counted under None."""
+    return Counter(call.op if isinstance(call.op, mt.Op) else None for call in calls_in(function))
+
+
 def _judge_transfer(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
     result = _run(candidate, mod["main"])
-    old, new = (Counter(map(op_name, _calls(function))) for function in (mod["main"], result))
-    require(not new["subtract"], "A `subtract` is left.", your_result=result)
-    negated = [op_name(call.args[0]) for call in _calls(result) if op_name(call) == "negative"]
-    require("negative" not in negated, "A `negative` of a `negative` is left.", your_result=result)
-    inputs = debug.random_inputs(mod)
-    expected, actual = mt.evaluate(mod, *inputs), mt.evaluate(result, *inputs)
-    require(
-        debug.same_value(expected, actual),
-        "The program's value has changed.",
-        your_result=result,
-        run_on=dict(zip(mod["main"].params, inputs, strict=True)),
-        expected=expected,
-        actual=actual,
-    )
-    allowed = old + Counter(add=old["subtract"], negative=old["subtract"])
+    old, new = _operators(mod["main"]), _operators(result)
+    require(not new[mt.subtract], "A `subtract` is left.", your_result=result)
+    negated = [call.args[0] for call in calls_in(result) if call.op is mt.negative]
+    twice = any(calls(node, mt.negative) for node in negated)
+    require(not twice, "A `negative` of a `negative` is left.", your_result=result)
+    require_same_value(mod, lambda *inputs: mt.evaluate(result, *inputs), your_result=result)
+    allowed = old + Counter({mt.add: old[mt.subtract], mt.negative: old[mt.subtract]})
     strangers = new.keys() - allowed.keys()
     require(not strangers, "There is an operator that neither rule makes.", your_result=result)
     require(new <= allowed, "Some work is done twice.", your_result=result)
@@ -306,3 +321,20 @@ check_transfer = Check(
     examples=30,
     kind=type[mt.ExprMutator],
 )
+
+
+def read_source() -> Quiz:
+    """Ask how the commit's fault could come back in a rule for `rewrite`."""
+    replies = {
+        "`old.args`": "Those are the arguments of the old program. Putting them in a new call is "
+        "this lesson's bug all over again, and `shared` ends up with three calls.",
+        "`new.args`": "Yes. `new` holds what `done` has recorded for each child, so every user of "
+        "a shared node gets the same replacement.",
+        "Either will do": "They are the same only if no child was replaced. Look at what the "
+        "`elif` does when one was.",
+    }
+    question = (
+        "You write a `rule` that builds a new call in place of each call of a global, as the "
+        "inliner does. Which arguments must you give that call, to keep shared nodes shared?"
+    )
+    return views.quiz(question, replies, "`new.args`")

@@ -121,11 +121,11 @@ def suspect() -> Quiz:
     """Ask why the app finds no shape."""
     answer = "The converter copies it, but the app does not find it"
     options = {
-        "The converter never copies it": "That would explain it. Test your idea below: does "
-        "`(1, 4, 4, 3)` ever turn up in the loco graph?",
+        "The converter never copies it": "It does copy it. Move the slider below, and watch for "
+        "`(1, 4, 4, 3)` in the loco graph.",
         answer: "Yes. Now find out where it goes, and where the app looks.",
-        "loco cannot know a shape until the network runs": "It can: the input's shape and the "
-        "window settle it. See below whether anyone writes it down.",
+        "loco cannot know a shape until the network runs": "The input's shape and the "
+        "window settle it beforehand. Look below to see whether the converter writes it down.",
     }
     return views.quiz("mir knew the shape of `y`. What has become of it?", options, answer)
 
@@ -146,8 +146,8 @@ def follow(source: mir.Graph) -> views.View:
 def predict() -> Quiz:
     """Ask whether the shape's new home keeps it true."""
     options = {
-        "`(2, 4, 4, 3)`": "That is what inference would find. But who would write it there?",
-        "`None`": "That would be safer, but a `Pull` knows nothing of the graph's outputs.",
+        "`(2, 4, 4, 3)`": "Inference would find that shape, but nothing copies it to the output.",
+        "`None`": "Nothing clears the old shape, since a `Pull` knows nothing of the outputs.",
         "`(1, 4, 4, 3)`": "Yes. The shape has a new home, but it is still a copy, written once.",
     }
     question = (

@@ -6,11 +6,11 @@ from typing import Any
 
 import minitvm as mt
 from minitvm import views
-from minitvm.debug import programs, random_inputs
-from minitvm.debug.values import same_value
+from minitvm.debug import programs
 from minitvm.ir.traversal import is_primitive, op_name, use_counts
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.checker.judging import Judge
+from minitvm.lessons.checker.programs import calls_in, require_same_value
 from minitvm.views.quizzes import Quiz
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "check_wrap",
     "is_elementwise",
     "predict",
+    "read_source",
     "use_counts",
 ]
 
@@ -39,23 +40,25 @@ def predict() -> Quiz:
         "Each chain reaches back as far as it can. How often does the fused `fork` compute `exp`?",
         {
             "Once, thanks to the memo": "The memo helps only with nodes that go through `visit`. "
-            "A chain copies its calls without visiting them.",
-            "Once, as primitive functions share their calls": "They cannot. A kernel sees only "
-            "its own parameters, and what it computes on the way is never stored.",
-            "Twice": "Yes. Both chains reach back to `exp`, and each takes a copy.",
+            "`FuseChains` reaches back to `exp` by following `args[0]`, and never visits it.",
+            "Once, as primitive functions share their calls": "One kernel cannot use a result from "
+            "the middle of another, because that result is never stored.",
+            "Twice": "Yes. Both chains reach back to `exp`, and each puts a copy in its kernel.",
         },
         answer="Twice",
     )
 
 
-def _calls(expr: mt.Expr) -> list[mt.Call]:
+def _outer_calls(expr: mt.Expr) -> list[mt.Call]:
     """List the calls that are not inside a primitive function."""
     return [n for n in mt.post_order(expr, enter_primitives=False) if isinstance(n, mt.Call)]
 
 
-def _work(expr: mt.Expr) -> int:
+def _calls_run(expr: mt.Expr) -> int:
     """Count calls, with those inside a primitive function once for each call of it."""
-    return sum(_work(call.op.body) if is_primitive(call.op) else 1 for call in _calls(expr))
+    return sum(
+        _calls_run(call.op.body) if is_primitive(call.op) else 1 for call in _outer_calls(expr)
+    )
 
 
 def _judge_count(candidate: Any, mod: mt.IRModule) -> None:
@@ -74,28 +77,23 @@ def _run(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> mt.Function:
     main = candidate().visit(mod["main"])
     require(isinstance(main, mt.Function), "Visiting a function should give a function.")
     assert isinstance(main, mt.Function)
-    for seed in range(3):  # One input may be all negative, and hide what `nn.relu` does.
-        inputs = random_inputs(mod, seed)
-        expected = mt.evaluate(mod, *inputs)
-        actual = mt.evaluate(mt.IRModule({**mod, "main": main}), *inputs)
-        require(
-            same_value(expected, actual),
-            "The program now gives a different answer.",
-            your_result=main,
-            run_on=dict(zip(mod["main"].params, inputs, strict=True)),
-            expected=expected,
-            actual=actual,
-        )
+    rewritten = mt.IRModule({**mod, "main": main})
+    require_same_value(mod, lambda *inputs: mt.evaluate(rewritten, *inputs), your_result=main)
     return main
 
 
 def _judge_fold(candidate: type[mt.ExprMutator], mod: mt.IRModule) -> None:
     main = _run(candidate, mod)
-    for call in _calls(main):
-        known = op_name(call) and {type(arg) for arg in call.args} == {mt.Constant}
+    for call in _outer_calls(main):
+        known = isinstance(call.op, mt.Op) and {type(arg) for arg in call.args} == {mt.Constant}
         require(not known, f"A call of `{op_name(call)}` on constants is left.", your_result=main)
-    require(_work(main) <= _work(mod["main"]), "There are more calls now.", your_result=main)
-    before, after = (sum(not op_name(call) for call in _calls(f)) for f in (mod["main"], main))
+    require(
+        _calls_run(main) <= _calls_run(mod["main"]), "There are more calls now.", your_result=main
+    )
+    before, after = (
+        sum(not isinstance(call.op, mt.Op) for call in _outer_calls(function))
+        for function in (mod["main"], main)
+    )
     require(after == before, "Leave calls of functions alone.", your_result=main)
 
 
@@ -108,20 +106,20 @@ def _fusion_judge(*, chains: bool, may_repeat: bool) -> Judge:
         def expect(condition: object, message: str) -> None:
             require(condition, message, your_result=main)
 
-        kernels = [call.op for call in _calls(main) if is_primitive(call.op)]
-        for call in _calls(main):
+        kernels = [call.op for call in _outer_calls(main) if is_primitive(call.op)]
+        for call in _outer_calls(main):
             expect(not is_elementwise(call), f"`{op_name(call)}` is not in a primitive function.")
         for kernel in kernels:
             expect(not mt.free_vars(kernel), "A primitive function may use only its parameters.")
-            inside = [node for node in mt.post_order(kernel) if isinstance(node, mt.Call)]
+            inside = calls_in(kernel)
             expect(all(map(is_elementwise, inside)), "Only elementwise calls belong in a kernel.")
             expect(chains or len(inside) == 1, "Each call should have a kernel of its own.")
-        uses, links = use_counts(old), list(filter(is_elementwise, _calls(old)))
+        uses, links = use_counts(old), list(filter(is_elementwise, _outer_calls(old)))
         joins = [uses[call.args[0]] for call in links if is_elementwise(call.args[0])]
         enough = len(links) - (joins.count(1) if chains else 0)
         expect(len(kernels) <= enough, f"There are {len(kernels)} kernels, and {enough} will do.")
         if not (may_repeat and any(count > 1 for count in joins)):
-            before, after = _work(old), _work(main)
+            before, after = _calls_run(old), _calls_run(main)
             expect(after <= before, f"Work is repeated: {before} calls have become {after}.")
 
     return judge
@@ -212,3 +210,21 @@ check_chain = _check(
 check_shared = _check(
     "shared", "Fuse", _fusion_judge(chains=True, may_repeat=False), _FUSING, mt.ExprMutator
 )
+
+
+def read_source() -> Quiz:
+    """Ask whether the memo protects a method that visits its own node."""
+    answer = "`visit_call` starts again, over and over"
+    replies = {
+        "The memo hands the call back unchanged": "The call is not in the memo yet. Compare the "
+        "line that runs the method with the line that stores its result.",
+        "It gets `None`, since there is no result yet": "`visit` puts nothing in the memo to say "
+        "that a node is under way. So what does the first `if` find?",
+        answer: "Yes. A node enters the memo only after its method has returned, so the look-up "
+        "misses every time. minitvm stops this with an error when the visits nest too deeply.",
+    }
+    question = (
+        "By mistake, your `visit_call` begins with `self.visit(call)`, where you meant "
+        "`super().visit_call(call)`. What happens?"
+    )
+    return views.quiz(question, replies, answer)

@@ -4,7 +4,9 @@ import re
 import pytest
 
 import minitvm as mt
+from minitvm import views
 from minitvm.lessons import dump_any_node as lesson
+from minitvm.text.dump import dumps
 
 FIX, PIN, TRANSFER = (f"dump_any_node.{word}" for word in ("fix", "pin", "transfer"))
 BARE = "mt.Expr | mt.Type | None"
@@ -153,3 +155,42 @@ def test_refusing_only_some_other_things_fails(answer, refused):
 )
 def test_an_entry_that_suits_only_simple_nodes_fails(variant, old, new):
     assert "The text is wrong" in lesson.check_transfer(variant(TRANSFER, old, new)).headline
+
+
+def right_options(quiz):
+    return [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+
+
+def two_subtractions(first, second):
+    return lesson.Handle((X - mt.const(first)) - mt.const(second))
+
+
+def test_the_text_hides_the_planted_slip_and_a_dump_shows_it():
+    handle = two_subtractions([30.0, 60.0], [10.0, 20.0])
+    merged, correct = lesson.merge_subtractions(handle), X - mt.const([40.0, 80.0])
+    programs = handle.node, correct, merged.node
+    assert [mt.evaluate(p, [100, 100]).tolist() for p in programs] == [[60, 20], [60, 20], [80, 60]]
+    assert str(merged.node) == str(correct)
+    assert "Constant([20, 40])" in lesson.before(merged)
+
+
+def test_only_the_new_dump_shows_that_the_paused_pass_holds_one_constant_twice():
+    held = lesson.pause_in_pass(two_subtractions([1.0, 2.0], [5.0, 7.0]))
+    with pytest.raises(TypeError, match="cannot take a Constant"):
+        lesson.before(held["first"])
+    assert [lesson.after(node) for node in held.values()] == [X_TEXT, *["Constant([5, 7])"] * 2]
+    assert right_options(lesson.diagnose()) == ["It picks up the same constant twice"]
+
+
+@pytest.mark.parametrize("node", [None, X, X - mt.const(1.0), (X - X) - mt.const(1.0)])
+def test_the_planted_pass_says_what_it_takes(node):
+    with pytest.raises(mt.Error, match="only a program of the form"):
+        lesson.merge_subtractions(lesson.Handle(node))
+
+
+def test_a_class_with_no_entry_takes_the_branch_that_the_last_quiz_says():
+    assert dumps(lesson.Record({"a": X})) == "Record(0x...)"
+    shown = repr(views.source(dumps, "for piece in", "(nullptr)"))
+    earlier, last_branch = shown.split("else:")
+    assert "(0x...)" in last_branch and "(0x...)" not in earlier
+    assert right_options(lesson.read_source()) == ["The `else`"]

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from itertools import cycle
 
 import pytest
 
 import minitvm as mt
+from minitvm.ir.scopes import Scopes
 from minitvm.lessons import names_and_sharing as lesson
 
 x, v, w = mt.var("x", shape=()), mt.var("v"), mt.var("w")
@@ -143,3 +145,23 @@ def test_a_few_variables_taken_in_turn_are_not_fresh():
 def test_a_square_must_take_a_node_whose_type_is_not_known_yet(variant):
     typed = variant("names_and_sharing.fresh", '"t"', '"t", mt.infer_type(value)[value]')
     assert fails(lesson.check_fresh(typed), "square(v)")
+
+
+def test_a_node_used_in_two_lets_is_computed_where_the_last_quiz_says(notebooks):
+    notebook = notebooks["names_and_sharing"]
+    names = dict(notebook.names_before("names_and_sharing.fresh"))
+    [cell] = [cell["source"] for cell in notebook.cells if "nested = " in cell["source"]]
+    exec(cell, names)
+    scopes = Scopes(names["nested"])
+    assert [scopes.home[names["e"]]] == scopes.opened[names["nested"]]
+    assert "let %a = 1f;\n%0 = exp(%x);" in str(names["nested"])
+    quiz = lesson.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    assert right == ["In the body of `a`, outside the other two"]
+
+
+def test_an_operator_that_is_only_named_multiply_does_not_count():
+    power = x
+    for _ in range(4):
+        power = mt.Call(replace(mt.multiply), [power, power])
+    assert fails(lesson.check_share(power), "no operator but")

@@ -212,3 +212,25 @@ def test_an_empty_subclass_of_the_mended_pass_fails(answer):
 def test_a_changed_value_is_shown_with_its_input_and_program(variant):
     report = lesson.check_transfer(variant(TRANSFER, "negate(call.args[1])", "call.args[1]"))
     assert list(report.rows[-1]) == ["Your result", "Run on", "Expected", "Actual"]
+
+
+def test_the_pictures_tell_a_call_of_a_variable_from_a_call_of_a_function(names):
+    pictures = [repr(lesson.callees(names[name])) for name in ("once", "inlined", "old", "new")]
+    counts = [(x.count("of the variable %f"), x.count("of the function itself")) for x in pictures]
+    assert counts == [(1, 0), (0, 1), (1, 1), (0, 2)]
+
+
+def test_a_rule_keeps_sharing_only_with_the_arguments_that_the_last_quiz_says(names):
+    def calls_left(choose):
+        def rule(old, new):
+            if isinstance(old, mt.Call) and isinstance(old.op, mt.GlobalVar):
+                return mt.Call(old.op, choose(old, new))
+            return new
+
+        return names["count_calls"](mt.rewrite(names["shared"]["main"], rule))
+
+    assert calls_left(lambda old, new: old.args) == 3
+    assert calls_left(lambda old, new: new.args) == 2
+    quiz = lesson.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    assert right == ["`new.args`"]

@@ -1,8 +1,10 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
 
+import minitvm as mt
 from minitvm import loco
 from minitvm.lessons import who_owns_the_shape as lesson
 
@@ -106,9 +108,7 @@ def test_only_the_new_converter_is_right_and_only_until_a_pass_runs():
 
 
 def test_the_quiz_has_one_right_answer():
-    quiz = lesson.predict()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
-    assert right == ["`(1, 4, 4, 3)`"]
+    assert right_options(lesson.predict()) == ["`(1, 4, 4, 3)`"]
 
 
 def test_the_printed_diff_is_true(notebooks):
@@ -153,3 +153,52 @@ def test_a_resize_may_try_the_shape_on_a_copy(answer):
         graph.nodes, graph.outputs = trial.nodes, trial.outputs
     """
     assert lesson.check_transfer(answer(TRANSFER, source)).passed
+
+
+def right_options(quiz):
+    return [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+
+
+def pooling():
+    source = loco.mir.Graph()
+    source.output("y", source.avg_pool(source.input("x", (1, 8, 8, 3)), (2, 2), (2, 2)))
+    return source
+
+
+def test_the_app_gets_each_result_from_the_new_converter():
+    source = loco.mir.Graph()
+    x, z = source.input("x", (1, 4, 6, 2)), source.input("z", ())
+    source.output("scalar", z)
+    source.output("pooled", source.avg_pool(source.relu(x), (2, 1), (2, 1)))
+    image = np.random.default_rng(0).normal(size=(1, 4, 6, 2)).astype("float32")
+    results = lesson.run_app(lesson.after().transform(source), image, np.array(-3, "float32"))
+    expected = np.maximum(image, 0).reshape(1, 2, 2, 6, 2).mean(axis=2)
+    np.testing.assert_allclose(results["pooled"], expected, rtol=1e-6)
+    assert results["scalar"].tolist() == -3
+
+
+def test_the_old_converter_copies_the_shape_to_where_the_app_does_not_look():
+    graph = lesson.before().transform(pooling())
+    assert graph.nodes[-1].shape == (1, 4, 4, 3)
+    with pytest.raises(mt.EvaluationError, match="how much memory to reserve for `y`"):
+        lesson.run_app(graph, np.ones((1, 8, 8, 3), "float32"))
+    [right] = right_options(lesson.suspect())
+    assert right == "The converter copies it, but the app does not find it"
+
+
+def test_the_outputs_shape_turns_up_only_in_the_last_step_and_on_the_push():
+    view = lesson.follow(pooling())
+    steps = [repr(view.move(**at)) for at in view.positions()]
+    assert ["(1, 4, 4, 3)" in step for step in steps] == [False, False, True]
+    assert re.search(r"OldPush.*shape = \(1, 4, 4, 3\)", steps[-1])
+    assert re.search(r"outputs\[0\].*shape = None", steps[-1])
+
+
+def test_inference_leaves_a_stale_shape_which_overflows_the_apps_memory():
+    graph = lesson.after().transform(pooling())
+    graph.nodes[0].shape = (2, 8, 8, 3)
+    assert loco.infer_shapes(graph)[graph.nodes[-1]] == (2, 4, 4, 3)
+    assert graph.outputs[0].shape == (1, 4, 4, 3)
+    assert right_options(lesson.read_source()) == ["It is still stale"]
+    with pytest.raises(mt.EvaluationError, match="wrote 96 numbers, and `y` has room for 48"):
+        lesson.run_app(graph, np.ones((2, 8, 8, 3), "float32"))

@@ -56,13 +56,13 @@ def skips_arguments(kind):
         ("fold", ("super().visit_call(call)", "call"), "is left"),
         ("fold", ("isinstance(new.op, mt.Op) and ", ""), "a call of a function"),
         ("fold", ("mt.evaluate(new)", 'mt.evaluate(new), "float32"'), "integers"),
-        ("fold", ("mt.evaluate(new)", "new.args[0].data"), "different answer"),
+        ("fold", ("mt.evaluate(new)", "new.args[0].data"), "value has changed"),
         ("wrap", VISIT_SOURCE, "not in a primitive"),
         ("wrap", (", call.attrs", ""), "attributes"),
         ("wrap", (', attrs={"Primitive": 1}', ""), "not in a primitive"),
         ("wrap", ("call.op, [p]", "call.op, [source]"), "only its parameters"),
         ("wrap", ("self.types[source]", "self.types[call]"), "a change of dtype"),
-        ("chain", ("reversed(chain)", "chain"), "different answer"),
+        ("chain", ("reversed(chain)", "chain"), "value has changed"),
         ("chain", ("[body]", "[p]"), "Your result"),
         ("chain", ("while", "if"), "2 kernels, and 1 will do"),
         ("chain", VISIT_SOURCE, "not in a primitive"),
@@ -170,3 +170,20 @@ def test_a_fold_may_be_slow_and_leave_calls_without_arguments(answer):
             return expr
     """
     assert lesson.check_fold(answer("write_a_pass.fold", source)).passed
+
+
+def test_a_method_that_visits_its_own_node_starts_again_as_the_last_quiz_says():
+    started = []
+
+    class Circular(mt.ExprMutator):
+        def visit_call(self, call):
+            started.append(call)
+            return self.visit(call)
+
+    program = mt.exp(mt.var("x"))
+    with pytest.raises(mt.Error, match="visits its own node again"):
+        Circular().visit(program)
+    assert len(started) > 100 and set(started) == {program}
+    quiz = lesson.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    assert right == ["`visit_call` starts again, over and over"]
