@@ -25,6 +25,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
 ]
 
 
@@ -47,11 +48,12 @@ def _type_of_if(inferencer: type[TypeInferencer], a: Type, b: Type) -> Type:
 def predict() -> Quiz:
     """Ask what else the wrong type can do."""
     options = {
-        "It refuses the program": "Yes. It believes in the 3, and 3 does not fit with 6. "
-        "So the same fault can also turn away a program that works.",
-        "It gives the sum the shape `(6)`": "That is the right shape, but the rule of `add` "
-        "never hears of the `?`. It sees only the type of the `if`.",
-        "It gives the sum the shape `(3)`": "The rule of `add` looks at both sides. Does 3 fit 6?",
+        "It refuses the program": "Yes. It believes that the `if` has 3 elements, and those cannot "
+        "be added to 6. So the same fault can also turn away a program that works.",
+        "It gives the sum the shape `(6)`": "No, although it should. The shape rule of `add` is "
+        "never told about the `?`. It sees only the type of the `if`, which says 3.",
+        "It gives the sum the shape `(3)`": "No. The shape rule of `add` looks at both of its "
+        "arguments. Can a vector of 3 be added to a vector of 6?",
     }
     question = (
         "Another program adds that same `if` to a tensor of shape `(6)`. We mean to run it with "
@@ -60,10 +62,27 @@ def predict() -> Quiz:
     return views.quiz(question, options, answer="It refuses the program")
 
 
+def read_source() -> Quiz:
+    """Ask how `join` gets from a tuple down to the extents."""
+    options = {
+        "Never": "No. The case for tuples calls `join` again on each pair of fields, and those "
+        "are tensors.",
+        "Once": "No. Only one pair of extents differs, but nothing here skips the equal ones.",
+        "Twice": "No. It is `join` that runs once for each field. What does that do with a matrix?",
+        "Three times": "Yes. `join` calls itself on each pair of fields, and then calls "
+        "`join_dim` for every axis: once for the vectors, and twice for the matrices.",
+    }
+    question = (
+        "One branch returns a tuple of two tensors, with the shapes `(3)` and `(2, 5)`. The other "
+        "returns a tuple with `(?)` and `(2, 5)`. How many times is `join_dim` called?"
+    )
+    return views.quiz(question, options, answer="Three times")
+
+
 _SIZES = range(1, 5)
 
 
-def _grid(inferencer: type[TypeInferencer], a: Type, b: Type) -> views.Panel:
+def _draw_grid(inferencer: type[TypeInferencer], a: Type, b: Type) -> views.Panel:
     """Show, for each small matrix, which branches can return it and whether the type allows it."""
     try:
         claim = _type_of_if(inferencer, a, b)
@@ -79,7 +98,7 @@ def _grid(inferencer: type[TypeInferencer], a: Type, b: Type) -> views.Panel:
         elif names:
             marks[i, j] = "bad"
     broken = "bad" in marks.values()
-    verdict = f"`{claim}` {'leaves out real results' if broken else 'covers every result'}."
+    verdict = f"`{claim}` {'misses some results' if broken else 'covers every result'}."
     header, index = [f"(_, {n})" for n in _SIZES], [f"({n}, _)" for n in _SIZES]
     table = views.table(cells, marks, header=header, index=index)
     return views.column(views.text(verdict, "bad" if broken else "good"), table)
@@ -98,9 +117,9 @@ def investigate() -> views.View:
         return views.column(
             f"One branch is `a: {a}`, and the other is `b: {b}`.",
             views.row(
-                _grid(before, a, b),
-                _grid(after, a, b),
-                titles=["Before: it must be both", "After: it may be either"],
+                _draw_grid(before, a, b),
+                _draw_grid(after, a, b),
+                titles=["Before the commit", "After the commit"],
             ),
             views.legend(key),
         )
@@ -123,11 +142,11 @@ def _judge(inferencer: type[TypeInferencer], branches: tuple[Any, Any]) -> None:
 
 
 def _half_fix(rule: Callable[[Dim, Dim], Dim]) -> type[TypeInferencer]:
-    class Joiner(TypeInferencer):
+    class HalfFix(TypeInferencer):
         def join_dim(self, a: Dim, b: Dim) -> Dim:
             return rule(a, b)
 
-    return Joiner
+    return HalfFix
 
 
 class _AllOrNothing(TypeInferencer):
@@ -149,8 +168,8 @@ check_pin = Pin(
     after,
     {
         "the version before the commit": before,
-        "one that believes the true branch": _half_fix(lambda a, b: a),
-        "one that believes the false branch": _half_fix(lambda a, b: b),
+        "one that copies the shape of the true branch": _half_fix(lambda a, b: a),
+        "one that copies the shape of the false branch": _half_fix(lambda a, b: b),
         "one that forgets every extent": _half_fix(lambda a, b: None),
         "one that forgets every extent once the shapes differ": _AllOrNothing,
     },
@@ -182,9 +201,9 @@ check = Check(
 def _every_broadcast(a: Shape, b: Shape) -> Shape:
     """Put numbers in place of each `?`, ask NumPy, and keep what all its answers agree on."""
     known = {dim for dim in a + b if dim is not None}
-    telling = known | {1, max(known, default=1) + 2}  # Any other extent acts like the last.
+    candidates = known | {1, max(known, default=1) + 2}  # Any other extent acts like the last.
     results = []
-    for dims in product(*[telling if dim is None else {dim} for dim in a + b]):
+    for dims in product(*[candidates if dim is None else {dim} for dim in a + b]):
         with suppress(ValueError):
             results.append(np.broadcast_shapes(dims[: len(a)], dims[len(a) :]))
     if not results:

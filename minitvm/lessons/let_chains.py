@@ -3,7 +3,7 @@
 import math
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, partial, reduce
 from typing import Any
 
@@ -27,6 +27,7 @@ __all__ = [
     "investigate",
     "plain_loop",
     "predict",
+    "read_source",
 ]
 
 
@@ -35,6 +36,7 @@ class ScopeChecker(mt.ExprVisitor):
 
     def __init__(self) -> None:
         self.ok = True
+        self.objections: list[str] = []
         self.ever_bound: set[mt.Expr] = set()
         self.in_scope: set[mt.Expr] = set()
 
@@ -45,9 +47,15 @@ class ScopeChecker(mt.ExprVisitor):
         checker.visit(function)
         return checker.ok
 
+    def reject(self, why: str) -> None:
+        """Note that the function is ill formed."""
+        self.ok = False
+        self.objections.append(why)
+
     def open(self, var: mt.Var) -> None:
         """Start a variable's scope."""
-        self.ok &= var not in self.ever_bound
+        if var in self.ever_bound:
+            self.reject(f"It binds `{show(var)}` a second time.")
         self.ever_bound.add(var)
         self.in_scope.add(var)
 
@@ -65,10 +73,10 @@ class ScopeChecker(mt.ExprVisitor):
             self.open(let.var)
 
     def visit(self, expr: mt.Expr) -> None:
-        if isinstance(expr, mt.Var):  # Every use matters, so variables bypass the memo.
-            self.ok &= expr in self.in_scope
-        else:
+        if not isinstance(expr, mt.Var):  # Every use matters, so variables bypass the memo.
             super().visit(expr)
+        elif expr not in self.in_scope:
+            self.reject(f"It comes to `{show(expr)}` while that is not in scope.")
 
     def visit_function(self, function: mt.Function) -> None:
         for param in function.params:
@@ -123,22 +131,27 @@ before, after, plain_loop = Recursive, Looping, PlainLoop
 
 def predict() -> Quiz:
     """Ask whether it is size or shape that matters."""
-    return views.quiz(
-        "Which of these also stops the faulty checker?",
-        {
-            "A tuple of 5,000 fields, each with a `let` of its own": (
-                "It has as many `let`s, but each visit returns before the next one starts."
-            ),
-            "Ten chains of 1,000 `let`s, side by side in a tuple": (
-                "That is 10,000 `let`s, but only 1,000 are ever under way at once."
-            ),
-            "5,000 calls, each on the result of the last, and no `let`": (
-                "Yes. A visit to a call waits for its argument, as a `let` waits for its body."
-            ),
-            "None of them": "A `let` is not special. What else makes one visit wait for another?",
-        },
-        answer="5,000 calls, each on the result of the last, and no `let`",
-    )
+    nested = "5,000 calls, each on the result of the last, and no `let`"
+    replies = {
+        "A tuple of 5,000 fields, each with a `let` of its own": "No. It has plenty of `let`s, but "
+        "the visit to each one returns before the next one starts.",
+        "Ten chains of 1,000 `let`s, side by side in a tuple": "No. That makes 10,000 `let`s, but "
+        "the checker finishes each chain before the next, so only 1,000 wait at once.",
+        nested: "Yes. The visit to a call waits for its argument, as a `let` waits for its body.",
+        "None of them": "No, one of them does. What else makes one visit wait for another?",
+    }
+    return views.quiz("Which of these also stops the faulty checker?", replies, nested)
+
+
+def read_source() -> Quiz:
+    """Ask where `post_order` keeps the work that is waiting."""
+    replies = {
+        "Nothing": "No. Each call is put back on `stack` before its children go on.",
+        "1,000 calls, each with `False`": "No. Each has come off once, and gone back with `True`.",
+        "1,000 calls, each with `True`": "Yes. They wait in a list, and not on the call stack.",
+    }
+    question = "1,000 negations are nested round `%x`. What is on `stack` when `%x` joins `order`?"
+    return views.quiz(question, replies, "1,000 calls, each with `True`")
 
 
 _X, _A, _B, _C = (mt.var(name, shape=(2,)) for name in "xabc")
@@ -160,7 +173,7 @@ _SHAPES: dict[str, Callable[[int], mt.Expr]] = {
 }
 
 
-def _deepest(checker: Any, function: mt.Function) -> views.Panel:
+def _draw_deepest(checker: Any, function: mt.Function) -> views.Panel:
     """Run a checker, and show the visits under way at the last of its deepest moments."""
     stack: list[mt.Expr] = []
     deepest: list[mt.Expr] = []
@@ -189,8 +202,8 @@ def investigate() -> views.View:
 
     def draw(shape: Callable[[int], mt.Expr], length: int) -> views.Panel:
         function = mt.Function([_X], shape(length))
-        panels = [_deepest(checker, function) for checker in (before, after)]
-        return views.row(*panels, titles=["Recursion into each body", "A loop down the chain"])
+        panels = [_draw_deepest(checker, function) for checker in (before, after)]
+        return views.row(*panels, titles=["Before the commit", "After the commit"])
 
     return views.explore(
         draw,
@@ -199,20 +212,21 @@ def investigate() -> views.View:
     )
 
 
-_Rule = Callable[[Any, mt.Expr], mt.Expr]
 _LONG_STEPS = 30_000_000
 
 
-def _lets(function: mt.Function) -> int:
+def _count_lets(function: mt.Function) -> int:
     return sum(isinstance(node, mt.Let) for node in mt.post_order(function))
 
 
 def _is_long(function: mt.Function) -> bool:
-    return _lets(function) >= MAX_VISIT_DEPTH
+    return _count_lets(function) >= MAX_VISIT_DEPTH
 
 
-def _brief(function: mt.Function) -> str:
-    return f"A function with {_lets(function):,} lets" if _is_long(function) else show(function)
+def _describe(function: mt.Function) -> str:
+    return (
+        f"A function with {_count_lets(function):,} lets" if _is_long(function) else show(function)
+    )
 
 
 @lru_cache
@@ -239,7 +253,7 @@ def _require_a_loop(visitor: Any) -> None:
         require(depths[-1] <= depths[0], "The call stack still grows with the length of the chain.")
 
 
-def _patient(
+def _with_room(
     judge: Callable[[Any, mt.Function], None], visitor: Any, function: mt.Function
 ) -> None:
     """Judge a case. On a long chain, leave room for an answer that takes quadratic time."""
@@ -256,37 +270,19 @@ def _fault(function: mt.Function) -> str | None:
     return f"`{show(fault[0])}` {fault[1]}" if fault else None
 
 
-def _objections(checker: Any, function: mt.Function) -> list[str]:
-    """Run a checker, and say what it holds against a function."""
-    found = []
-
-    class Watched(checker):
-        def open(self, var: mt.Var) -> None:
-            if var in self.ever_bound:
-                found.append(f"It binds `{show(var)}` a second time.")
-            super().open(var)
-
-        def visit(self, expr: mt.Expr) -> None:
-            if isinstance(expr, mt.Var) and expr not in self.in_scope:
-                found.append(f"It comes to `{show(expr)}` while that is not in scope.")
-            super().visit(expr)
-
-    Watched.accepts(function)
-    return found
-
-
 def _judge(checker: type[ScopeChecker], function: mt.Function) -> None:
     fault = _fault(function)
     if checker.accepts(function):
         require(not fault, f"The checker accepts this, but {fault}.")
     elif not fault:
-        first = _objections(checker, function)[:1]
-        raise Wrong("The checker rejects a well-formed program.", *first)
+        rerun = checker()
+        rerun.visit(function)
+        raise Wrong("The checker rejects a well-formed program.", *rerun.objections[:1])
 
 
 _SHARED, _F = mt.Let(_B, -_X, _B), mt.var("f")
-_TWO, _NEEDS_A = mt.Let(_C, -_X, _SHARED), mt.Let(_B, -_A, _B)
-_THREE = mt.Let(_A, -_X, mt.Let(_C, -_A, _SHARED))
+_TWO_LETS, _NEEDS_A = mt.Let(_C, -_X, _SHARED), mt.Let(_B, -_A, _B)
+_THREE_LETS = mt.Let(_A, -_X, mt.Let(_C, -_A, _SHARED))
 _CASES = {
     name: mt.Function([_X], body)
     for name, body in {
@@ -298,21 +294,23 @@ _CASES = {
         "a value that uses a later variable": mt.Let(_A, -_B, _SHARED),
         "a function that calls itself": mt.Let(_A, _X, mt.Let(_F, mt.Function([], _F()), _F())),
         "a variable bound twice": mt.Let(_A, _X, mt.Let(_A, _X, _A)),
-        "a variable bound in two chains": mt.Tuple([_THREE, mt.Let(_F, _X, mt.Let(_C, _X, _X))]),
+        "a variable bound in two chains": mt.Tuple(
+            [_THREE_LETS, mt.Let(_F, _X, mt.Let(_C, _X, _X))]
+        ),
         "two variables of one name": mt.Let(_A, _X, mt.Let(mt.var("a"), _X, _A)),
-        "the first variable escapes": mt.Tuple([_THREE, _A]),
-        "the middle variable escapes": mt.Tuple([_THREE, _C]),
-        "the last variable escapes": mt.Tuple([_THREE, _B]),
+        "the first variable escapes": mt.Tuple([_THREE_LETS, _A]),
+        "the middle variable escapes": mt.Tuple([_THREE_LETS, _C]),
+        "the last variable escapes": mt.Tuple([_THREE_LETS, _B]),
         "a chain with an unused variable": mt.Let(_A, _X, mt.Let(_B, _X, _A)),
         "a chain inside a value": mt.Let(_A, _X, mt.Let(_C, _SHARED, _A + _C)),
         "a variable escapes from a value": mt.Let(_A, _SHARED, _B),
-        "outer variables, after a chain": mt.Let(_A, _X, mt.Tuple([_TWO, _A, _X])),
-        "a shared let, met first in a chain": mt.Tuple([_THREE, _SHARED]),
-        "a shared let, met last in a chain": mt.Tuple([_SHARED, _THREE]),
-        "a shared let, met first in the middle": mt.Tuple([mt.Let(_A, _X, _TWO), _TWO]),
+        "outer variables, after a chain": mt.Let(_A, _X, mt.Tuple([_TWO_LETS, _A, _X])),
+        "a shared let, met first in a chain": mt.Tuple([_THREE_LETS, _SHARED]),
+        "a shared let, met last in a chain": mt.Tuple([_SHARED, _THREE_LETS]),
+        "a shared let, met first in the middle": mt.Tuple([mt.Let(_A, _X, _TWO_LETS), _TWO_LETS]),
         "a shared let, as a value and a body": mt.Let(_A, _SHARED, _SHARED),
         "a shared let, met too early": mt.Let(_A, _NEEDS_A, _NEEDS_A),
-        "an escape past a shared let": mt.Tuple([_SHARED, _THREE, _A]),
+        "an escape past a shared let": mt.Tuple([_SHARED, _THREE_LETS, _A]),
         "a long chain": _chain(MAX_VISIT_DEPTH + 100),
     }.items()
 }
@@ -321,12 +319,12 @@ _PROGRAMS = programs(["let", "tuples", "if", "closures", "recursion"]).map(lambd
 check = Check(
     "let_chains.fix",
     "CheckLets",
-    partial(_patient, _judge),
+    partial(_with_room, _judge),
     _CASES,
     _PROGRAMS,
     30,
     kind=type[ScopeChecker],
-    show=_brief,
+    show=_describe,
 )
 
 
@@ -343,34 +341,34 @@ class _SkipsValues(Looping):
 check_pin = Pin(
     "let_chains.pin",
     "programs",
-    partial(_patient, _judge),
+    partial(_with_room, _judge),
     after,
     {
-        "the original": before,
-        "never ends a scope": _LeavesScopesOpen,
-        "does not look at the values": _SkipsValues,
-        "takes a shared let for two": plain_loop,
+        "the checker before the commit": before,
+        "one that never ends a scope": _LeavesScopesOpen,
+        "one that does not check the value of a let": _SkipsValues,
+        "one that mistakes a shared let for two separate ones": plain_loop,
     },
     kind=list[mt.Function],
     steps=1_000_000,
-    show=_brief,
+    show=_describe,
 )
 
 
-def _require_change(mutator: Any, function: mt.Function, does: str, rule: _Rule) -> None:
-    """Let a subclass apply `rule(old, new)` to each variable and call, as `mt.rewrite` would."""
+def _require_change(
+    mutator: Any, function: mt.Function, does: str, change: Callable[[mt.Expr], mt.Expr]
+) -> None:
+    """Let a subclass change each variable and call, and compare with what `mt.rewrite` makes."""
 
     class Changer(mutator):
         def visit_var(self, var: mt.Var) -> mt.Expr:
-            return rule(var, var)
+            return change(var)
 
         def visit_call(self, call: mt.Call) -> mt.Expr:
-            return rule(call, super().visit_call(call))
+            return change(super().visit_call(call))
 
     result = Changer().visit(function)
-    expected = mt.rewrite(
-        function, lambda old, new: rule(old, new) if isinstance(old, mt.Var | mt.Call) else new
-    )
+    expected = mt.rewrite(function, lambda old, new: change(new))
     compare(expected, result, f"A subclass that {does} gets the wrong program.")
     unchanged, kept = set(mt.post_order(expected)), set(mt.post_order(result))
     for node in mt.post_order(function):
@@ -379,36 +377,32 @@ def _require_change(mutator: Any, function: mt.Function, does: str, rule: _Rule)
             raise Wrong(f"Under a subclass that {does}, the node `{heading(node)}` is {fate}.")
 
 
-def _changes(function: mt.Function) -> Iterator[tuple[str, _Rule]]:
-    """Yield changes that touch only a `let`'s variable, its value, or its body, and then all."""
-    variables = [node for node in mt.post_order(function) if isinstance(node, mt.Var)]
-    for var in variables[: 1 if _is_long(function) else 6]:
-        renamed = mt.Var("renamed", var.type_annotation)
-        yield f"only renames `{show(var)}`", _replacing(var, renamed)
-    if not _is_long(function):
-        yield "copies each call", _on_calls(lambda call: call.with_children(call.children()))
-        yield "negates each call", _on_calls(mt.negative)
+def _rename(var: mt.Var) -> Callable[[mt.Expr], mt.Expr]:
+    renamed = mt.Var("renamed", var.type_annotation)
+    return lambda node: renamed if node is var else node
 
 
-def _replacing(target: mt.Expr, other: mt.Expr) -> _Rule:
-    return lambda old, new: other if old is target else new
+_CHANGES_TO_CALLS: dict[str, Callable[[mt.Expr], mt.Expr]] = {
+    "copies each call": lambda n: n.with_children(n.children()) if isinstance(n, mt.Call) else n,
+    "negates each call": lambda n: -n if isinstance(n, mt.Call) else n,
+}
 
 
-def _on_calls(change: Callable[[mt.Expr], mt.Expr]) -> _Rule:
-    return lambda old, new: change(new) if isinstance(old, mt.Call) else new
-
-
-def _order(mutator: mt.ExprMutator, function: mt.Function) -> list[mt.Expr]:
+def _finishing_order(mutator: mt.ExprMutator, function: mt.Function) -> list[mt.Expr]:
     """List the nodes, other than `let`s, in the order in which a mutator finishes them."""
     mutator.visit(function)
     return [node for node in mutator.memo_map if not isinstance(node, mt.Let)]
 
 
 def _judge_mutator(mutator: type[mt.ExprMutator], function: mt.Function) -> None:
-    for does, rule in _changes(function):
-        _require_change(mutator, function, does, rule)
+    # Renaming one variable touches only a `let`'s variable, only its value, or only its body.
+    variables = [node for node in mt.post_order(function) if isinstance(node, mt.Var)]
+    for var in variables[: 1 if _is_long(function) else 6]:
+        _require_change(mutator, function, f"only renames `{show(var)}`", _rename(var))
     if not _is_long(function):
-        ours, theirs = _order(mt.ExprMutator(), function), _order(mutator(), function)
+        for does, change in _CHANGES_TO_CALLS.items():
+            _require_change(mutator, function, does, change)
+        ours, theirs = (_finishing_order(each(), function) for each in (mt.ExprMutator, mutator))
         message = "The nodes are visited in another order, which a subclass may depend on."
         expected, actual = (", ".join(map(heading, order)) for order in (ours, theirs))
         require(ours == theirs, message, expected=expected, actual=actual)
@@ -418,10 +412,10 @@ def _judge_mutator(mutator: type[mt.ExprMutator], function: mt.Function) -> None
 check_transfer = Check(
     "let_chains.transfer",
     "LoopingMutator",
-    partial(_patient, _judge_mutator),
+    partial(_with_room, _judge_mutator),
     {name: case for name, case in _CASES.items() if not _fault(case)},
     _PROGRAMS,
     30,
     kind=type[mt.ExprMutator],
-    show=_brief,
+    show=_describe,
 )

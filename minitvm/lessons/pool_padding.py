@@ -27,6 +27,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
 ]
 
 Count = Callable[[range, int, int, int, bool], int]
@@ -46,14 +47,16 @@ def after(cells: range, extent: int, head: int, tail: int, count_include_pad: bo
     return sum(0 <= cell < extent for cell in cells)
 
 
-def _cells(window: Window, extent: int) -> list[range]:
+def _cells_by_position(window: Window, extent: int) -> list[range]:
     """List the cells that a window reads at each of its positions."""
     starts = [i * window.stride - window.head for i in range(window.positions(extent))]
     return [range(start, start + window.span, window.dilation) for start in starts]
 
 
 def _divisors(count: Count, window: Window, extent: int, flag: bool) -> list[int]:
-    return [count(c, extent, window.head, window.tail, flag) for c in _cells(window, extent)]
+    return [
+        count(c, extent, window.head, window.tail, flag) for c in _cells_by_position(window, extent)
+    ]
 
 
 def avg_pool2d(count: Count) -> mt.Op:
@@ -93,30 +96,48 @@ def predict() -> Quiz:
         "Pool `[1, 2, 3, 12]` with a window of 3, a stride of 3, one cell of padding at the end, "
         "and both flags on. The first average is 2. What should the second be?",
         {
-            "4": "That is 12 ÷ 3, the faulty answer. Did the user ask for two cells of padding?",
-            "6": "Yes, 12 ÷ 2. The window holds 12, the user's padding, and one cell beyond both.",
-            "12": "That is 12 ÷ 1. But this user asked for padding, and asked for it to count.",
-            "There is no second average": "Without `ceil_mode` there would be none. It is on.",
+            "4": "No, that is 12 ÷ 3, which is what the faulty kernel gives. It counts two zeros, "
+            "but the user asked for only one.",
+            "6": "Yes, it is 12 ÷ 2. The 12 counts, and so does the user's one cell of padding. "
+            "The third cell of the window lies beyond both.",
+            "12": "No, that is 12 ÷ 1. This user asked for padding, and asked for it to count.",
+            "There is no second average": "No. `ceil_mode` is on, so a second window is allowed "
+            "to hang over the edge.",
         },
         answer="6",
     )
 
 
+def read_source() -> Quiz:
+    """Ask where `ceil_mode` gets into `counted_cells`."""
+    options = {
+        "`high`": "No. `high` depends on the input and the user's padding alone. Letting "
+        "`ceil_mode` move it would bring the fault back.",
+        "`starts`": "Yes. `window.positions` may give one more window. The bounds stay where they "
+        "were, so the cells that hang over the edge are not counted.",
+        "`cells`": "No. `cells` describes one window, and all the windows have the same size.",
+    }
+    question = "These lines never name `ceil_mode`. Which variable can change if you turn it on?"
+    return views.quiz(question, options, answer="`starts`")
+
+
 def _draw(**settings: Any) -> views.Panel:
     row = Row([2, 4, 6, 8, 10], **settings)
-    extent, windows = len(row.values), _cells(row.window, len(row.values))
-    rest = (extent, row.head, row.tail, row.count_include_pad)
+    extent, windows = len(row.values), _cells_by_position(row.window, len(row.values))
+    layout = (extent, row.head, row.tail, row.count_include_pad)
     axis = range(-row.head, max(windows[-1].stop, extent + row.tail))
     kinds = ["in" if 0 <= c < extent else "pad" if c < extent + row.tail else "extra" for c in axis]
     value = dict(enumerate(row.values))
     # Asked about a window of one cell, a version says whether it counts that cell.
     states = {(0, 0): "faint", (1, 0): "bad", (1, 1): "good"}
-    state = {c: states[before(range(c, c + 1), *rest), after(range(c, c + 1), *rest)] for c in axis}
+    state = {
+        c: states[before(range(c, c + 1), *layout), after(range(c, c + 1), *layout)] for c in axis
+    }
     lines: list[list[object]] = [[value.get(c, 0) if c in w else "" for c in axis] for w in windows]
     for count in before, after:
         for line, cells, mean in zip(lines, windows, row.run(avg_pool2d(count)), strict=True):
             total = sum(value.get(c, 0) for c in cells)
-            line.append(f"{total} ÷ {max(count(cells, *rest), 1)} = {mean:.3g}")
+            line.append(f"{total} ÷ {max(count(cells, *layout), 1)} = {mean:.3g}")
     marks = {(i, c + row.head): state[c] for i, cells in enumerate(windows) for c in cells}
     if "extra" not in kinds:
         verdict = "No window reaches past the user's padding, so the two versions agree."
@@ -152,7 +173,10 @@ def _judge(count: Count, row: Row) -> None:
     require(numbers, "Return one number for each window.", your_divisors=divisors)
     actual = row.run(avg_pool2d(count))
     right = np.allclose(actual, expected, equal_nan=True)
-    evidence = {"windows": _cells(row.window, len(row.values)), "your_divisors": divisors}
+    evidence = {
+        "windows": _cells_by_position(row.window, len(row.values)),
+        "your_divisors": divisors,
+    }
     require(right, "An average is wrong.", expected=expected, actual=actual, **evidence)
 
 
@@ -195,13 +219,17 @@ check_pin = Pin(
     _judge,
     after,
     {
-        "the original": before,
-        "never counts padding": lambda c, n, head, tail, flag: after(c, n, head, tail, False),
-        "always counts padding": lambda c, n, head, tail, flag: after(c, n, head, tail, True),
-        "takes the tail to be as wide as the head": (
+        "the version before the commit": before,
+        "one that never counts padding": lambda c, n, head, tail, flag: after(
+            c, n, head, tail, False
+        ),
+        "one that always counts padding": lambda c, n, head, tail, flag: after(
+            c, n, head, tail, True
+        ),
+        "one that assumes as much padding at the tail as at the head": (
             lambda c, n, head, tail, flag: after(c, n, head, head, flag)
         ),
-        "is mended only where the user pads nothing": (
+        "one that is right only when the user asks for no padding": (
             lambda c, n, head, tail, flag: (before if head or tail else after)(c, n, 0, 0, flag)
         ),
     },
@@ -219,7 +247,9 @@ def _judge_max_pool(max_pool: Callable[..., Array], args: tuple[Array, int, int,
 def _meets_input(row: Row) -> bool:
     """Tell whether every window of `ceil_mode` holds at least one cell of the input."""
     extent, window = len(row.values), row._replace(ceil_mode=True).window
-    return all(cells.stop > 0 and cells.start < extent for cells in _cells(window, extent))
+    return all(
+        cells.stop > 0 and cells.start < extent for cells in _cells_by_position(window, extent)
+    )
 
 
 def _extremes(dtype: str) -> Array:

@@ -24,6 +24,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
     "target_shape",
 ]
 
@@ -59,17 +60,33 @@ after = replace(before, rule=counting_rule)
 def predict() -> Quiz:
     """Ask about a target that is too small."""
     options = {
-        "A type error": "Nothing counted the elements when we asked for 8. It is the same for 4.",
-        "`[[0, 1], [2, 3]]`": "Yes. The kernel fills four places in order, and drops 4 and 5.",
-        "`[[0, 1], [3, 4]]`": "That is a slice. Reshape ignores the old rows, and reads in order.",
-        "`[[4, 5], [2, 3]]`": "That is what writing 6 elements round 4 places would give. "
-        "But the kernel loops over the result, and writes each place once.",
+        "A type error": "No. Nothing counted the elements when we asked for 8, and nothing counts "
+        "them when we ask for 4.",
+        "`[[0, 1], [2, 3]]`": "Yes. The kernel fills four places in order, and never reads 4 or 5.",
+        "`[[0, 1], [3, 4]]`": "No, that would be the first two columns. A reshape ignores the old "
+        "rows, and reads the elements in order.",
+        "`[[4, 5], [2, 3]]`": "No. That would happen if the kernel wrote all six elements, and "
+        "wrapped round. But it goes through the four places of the result, and fills each once.",
     }
     question = "The same `[[0, 1, 2], [3, 4, 5]]` is reshaped to `[2, 2]`. What comes out?"
     return views.quiz(question, options, answer="`[[0, 1], [2, 3]]`")
 
 
-def _run(op: mt.Op, data: Array, newshape: Ints) -> Array:
+def read_source() -> Quiz:
+    """Ask which shape the compiler's own rule counts, and reports."""
+    options = {
+        "`found (0, 4) with 0`": "No. The message shows `result.shape`, in which `target_shape` "
+        "has already replaced the code 0.",
+        "`found (2, 4) with 8`": "Yes. The 0 copies the input's 2, and both the count and the "
+        "message use that decoded shape.",
+        "`found (2, 3) with 6`": "No. The input's shape and count are in the first half of the "
+        "message, after `expected`.",
+    }
+    question = "You reshape a tensor of shape (2, 3) to `[0, 4]`. How does the message end?"
+    return views.quiz(question, options, answer="`found (2, 4) with 8`")
+
+
+def _reshape_with(op: mt.Op, data: Array, newshape: Ints) -> Array:
     x = mt.var("x", shape=data.shape, dtype=data.dtype.name)
     return np.asarray(mt.evaluate(op(x, newshape), data))
 
@@ -79,25 +96,27 @@ def investigate() -> views.View:
     data = np.arange(6, dtype="int32").reshape(2, 3)  # Each element is its own position.
 
     def draw(rows: int, columns: int) -> views.Panel:
-        result = _run(before, data, (rows, columns))
+        result = _reshape_with(before, data, (rows, columns))
         lost = {(i, j): "marked" for i, j in np.ndindex(2, 3) if data[i, j] not in result}
-        again = {divmod(k, columns): "bad" for k, x in enumerate(result.flat) if x != k}
+        invented = {divmod(k, columns): "bad" for k, x in enumerate(result.flat) if x != k}
         reads = [[f"{i * columns + j} % 6" for j in range(columns)] for i in range(rows)]
         try:
-            verdict = views.text(f"After: shape {_run(after, data, result.shape).shape}.", "good")
+            verdict = views.text(
+                f"After: shape {_reshape_with(after, data, result.shape).shape}.", "good"
+            )
         except mt.TypeCheckError as error:
             verdict = views.text(f"After: refused. {error.message}", "good")
-        tally = f"Before: no error. {len(again)} invented, {len(lost)} lost."
+        tally = f"Before: no error. {len(invented)} invented, {len(lost)} lost."
         return views.column(
             views.row(
-                views.text(tally, "bad" if again or lost else "good"), verdict, widths=[2, 3]
+                views.text(tally, "bad" if invented or lost else "good"), verdict, widths=[2, 3]
             ),
-            views.legend({"bad": "invented: a second reading", "marked": "lost: never read"}),
+            views.legend({"bad": "invented (read again)", "marked": "lost (never read)"}),
             views.row(
                 views.table(data, lost),
-                views.table(reads, again),
-                views.table(result, again),
-                titles=["Input", "The position that each place reads", "Result, before"],
+                views.table(reads, invented),
+                views.table(result, invented),
+                titles=["Input", "The position that each place reads", "The old result"],
                 widths=[3, 7, 4],
             ),
         )
@@ -210,7 +229,7 @@ def _judge_concatenate(rule: Callable[..., Ints], case: tuple[list[Ints], int]) 
         compare(expected, rule(shapes, axis), "NumPy's result has another shape.")
 
 
-def _parts(rank: int) -> st.SearchStrategy[list[Ints]]:
+def _similar_shapes(rank: int) -> st.SearchStrategy[list[Ints]]:
     """Shapes so alike that they often fit together."""
     return st.lists(st.tuples(*[st.integers(2, 3)] * rank), min_size=1, max_size=3)
 
@@ -247,6 +266,6 @@ check_transfer = Check(
         ([(), ()], 0),
         ([], 0),
     ],
-    st.tuples(st.integers(1, 3).flatmap(_parts), st.integers(-3, 2)),
+    st.tuples(st.integers(1, 3).flatmap(_similar_shapes), st.integers(-3, 2)),
     show=lambda case: f"shapes={case[0]}, axis={case[1]}",
 )

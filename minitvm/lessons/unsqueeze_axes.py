@@ -14,6 +14,7 @@ from minitvm.debug import same_value
 from minitvm.frontend import Importer
 from minitvm.ir.types import Array, shape_text
 from minitvm.lessons.checker import Check, Pin, Wrong, must_raise, require
+from minitvm.lessons.checker.programs import calls_in
 from minitvm.ops.rules import normalise_axes
 from minitvm.views.quizzes import Quiz
 
@@ -26,6 +27,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
     "upstream",
 ]
 
@@ -108,24 +110,41 @@ def predict() -> Quiz:
     return views.quiz(
         "What does the faulty importer make of the shape (2, 3) with the axes `[-4, -3]`?",
         {
-            "(1, 1, 2, 3)": "That is what ONNX asks for. Where would the first `expand_dims` go?",
-            "(1, 2, 1, 3)": "Take the calls in turn. What rank does the first one produce?",
+            "(1, 1, 2, 3)": "No, although that is what ONNX asks for. The first call is "
+            "`expand_dims` with the axis −4. How many axes does its result have?",
+            "(1, 2, 1, 3)": "No. Take the calls one at a time. The first has the axis −4, and "
+            "a result of rank 3. Where would that axis be?",
             "It raises an error": "Yes. The first `expand_dims` has a result of rank 3, which has "
             "no axis −4. So the same fault also turns a valid model away.",
-            "(2, 3, 1, 1)": "Negative axes count from the end, and −4 is far from the end.",
+            "(2, 3, 1, 1)": "No, that would be the axes −2 and −1. Negative axes count back from "
+            "the end, so −4 is the fourth from the end.",
         },
         answer="It raises an error",
     )
 
 
-def _steps(importer: type[Importer], case: Case, wanted: tuple[int, ...]) -> views.Panel:
+def read_source() -> Quiz:
+    """Ask which of two faults `normalise_axes` finds first."""
+    options = {
+        "That axis 7 is out of range": "Yes. Every axis is normalised before any two are compared. "
+        "It has to be that way round, since 0 and −5 do not look alike until then.",
+        "That an axis is named twice": "No. The axes 0 and −5 do name one place, but look at "
+        "what must finish before the `if` is reached.",
+        "That `expand_dims` has no axis −5": "No. `sorted` needs the whole list first, so no "
+        "`expand_dims` is made until every axis has been checked.",
+    }
+    question = "An input of shape (2, 3) is given the axes `[0, -5, 7]`. What does the error say?"
+    return views.quiz(question, options, answer="That axis 7 is out of range")
+
+
+def _draw_import(importer: type[Importer], case: Case, wanted: tuple[int, ...]) -> views.Panel:
     """Import a model, and show where each `expand_dims` puts its 1."""
     try:
         mod = importer().read(case.model())
     except mt.Error as error:
         return views.text(error.message, "bad")
     types: Any = mt.infer_type(mod)
-    calls = [node for node in mt.post_order(mod["main"]) if isinstance(node, mt.Call)]
+    calls = calls_in(mod)
     shapes, axes = [types[call].shape for call in calls], [call.attrs.axis for call in calls]
     marks = {(i, axis % len(shapes[i])): "added" for i, axis in enumerate(axes)}
     index = [f"axis {axis} of rank {len(shapes[i])}" for i, axis in enumerate(axes)]
@@ -140,13 +159,14 @@ def _draw(first: int, second: int, third: int | None) -> views.Panel:
     try:
         wanted = np.expand_dims(np.empty(case.shape), tuple(case.axes)).shape
     except ValueError:
-        return views.text(f"Invalid: these are not different places in a result of rank {rank}.")
+        return views.text(f"This model is invalid. It needs different places within rank {rank}.")
     names = [range(rank), range(-rank, 0)]
     marks = {(int(axis < 0), axis % rank): "marked" for axis in case.axes}
+    imports = [_draw_import(importer, case, wanted) for importer in (before, after)]
     return views.column(
-        f"ONNX reads every axis against the result's rank, {rank}.",
+        f"For ONNX, each axis is a place in the finished result, which has rank {rank}.",
         views.table([*names, wanted], marks, index=["from the front", "from the end", "extent"]),
-        views.row(*[_steps(x, case, wanted) for x in (before, after)], titles=["Faulty", "Mended"]),
+        views.row(*imports, titles=["Faulty", "Mended"]),
         views.legend({"marked": "the axes asked for", "added": "the 1 that this call inserts"}),
     )
 
@@ -261,13 +281,17 @@ check_pin = Pin(
     _judge_pin,
     after,
     {
-        "the original": before,
-        "trusts the order of the axes": _half_fix(lambda a, n: normalise_axes(tuple(a), n)),
-        "trips when the signs are mixed": _half_fix(
+        "the importer before the commit": before,
+        "one that assumes that the axes come in order": _half_fix(
+            lambda a, n: normalise_axes(tuple(a), n)
+        ),
+        "one that goes wrong when the signs are mixed": _half_fix(
             lambda a, n: normalise_axes(tuple(sorted(a)), n)
         ),
-        "is right only on the model's own input": _InputsOnly,
-        "accepts some invalid models": _half_fix(lambda a, n: sorted(axis % n for axis in a)),
+        "one that is right only if no other operator comes first": _InputsOnly,
+        "one that accepts some invalid models": _half_fix(
+            lambda a, n: sorted(axis % n for axis in a)
+        ),
     },
     kind=list[Case],
 )
@@ -275,8 +299,8 @@ check_pin = Pin(
 
 def _judge_transfer(importer: type[Importer], chain: _Chain) -> None:
     mod = _read(importer, chain.model())
-    calls = [node for node in mt.post_order(mod["main"]) if isinstance(node, mt.Call)]
-    single = all(len(call.attrs.axis or ()) == 1 for call in calls if call.op is mt.squeeze)
+    squeezes = [call for call in calls_in(mod) if call.op is mt.squeeze]
+    single = all(len(call.attrs.axis or ()) == 1 for call in squeezes)
     require(single, "Each `squeeze` must name exactly one axis.", your_program=mod)
     _judge(importer, chain)
 

@@ -22,6 +22,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
 ]
 
 
@@ -74,36 +75,52 @@ def predict() -> Quiz:
     """Ask which use of a global as a value the old pass gets away with."""
     survivor = "`let %h = @double; add(%h(%x), @double(%x))`"
     replies = {
-        "`(if (%c) { @double } else { @double })(%x)`": "The callee is the `if`, not the global.",
-        survivor: "Yes. The `let` is missed again, but the direct call saves the function.",
-        "`@call_first((@double, %x))`": "The argument is the tuple. The global is one level down.",
+        "`(if (%c) { @double } else { @double })(%x)`": "No. The callee here is the whole `if`. "
+        "`@double` is only a branch of it, so the pass does not notice it.",
+        survivor: "Yes. The pass misses the `@double` in the `let` again, but it finds the one "
+        "that is called directly, and that is enough to keep the function.",
+        "`@call_first((@double, %x))`": "No. The argument here is the whole tuple. `@double` is "
+        "only a field of it, so the pass does not notice it.",
     }
     return views.quiz("With which body for `@main` does `@double` survive?", replies, survivor)
 
 
-def _mentions(mod: mt.IRModule) -> list[tuple[str, str]]:
+def read_source() -> Quiz:
+    """Ask what `reachable` does with a global that names no function."""
+    replies = {
+        "It raises a `KeyError`": "No. `mod[name]` is read only if `name in mod`.",
+        "It returns only `main`": "No. The name is added to `live` on the line before the one "
+        "that asks whether the module has it.",
+        "It returns `main` and `ghost`": "Yes. The name goes into `live`, but there is no function "
+        "to put in `pending`. Reporting the missing function is left to inference.",
+    }
+    question = "`@main` calls `@ghost`, which is not in the module. What does `reachable` do?"
+    return views.quiz(question, replies, "It returns `main` and `ghost`")
+
+
+def _arrows(mod: mt.IRModule) -> list[tuple[str, str]]:
     """List the arrows of the call graph."""
     nodes = [(name, node) for name in mod for node in mt.post_order(mod[name])]
     return sorted({(name, g.name_hint) for name, g in nodes if isinstance(g, mt.GlobalVar)})
 
 
-def _walk(tracer: type[Tracer], mod: mt.IRModule, step: int) -> views.Panel:
+def _draw_walk(tracer: type[Tracer], mod: mt.IRModule, step: int) -> views.Panel:
     """Draw the call graph as it stands when a tracer has found `step` functions after `@main`."""
     walk = tracer(mod)
     walk.mark("main")
     marks: dict[str, str | tuple[str, str]] = dict.fromkeys(walk.live[:step], "visited")
     if step < len(walk.live):
         marks[walk.live[step]] = "current"
-        sentence = f"Marks `@{walk.live[step]}` as live, and looks inside it."
+        sentence = f"The walk marks `@{walk.live[step]}` as live, and looks inside it."
     else:
         lost = RemoveUnusedFunctions().reachable(mod) - marks.keys()
         marks |= {name: "bad" if name in lost else "faint" for name in mod if name not in marks}
         names = ", ".join(f"`@{name}`" for name in mod if name in lost)
         sentence = (
-            f"Done. It never reached {names}." if lost else "Done. It found all that is live."
+            f"The walk never reached {names}." if lost else "The walk found every live function."
         )
     nodes = {name: f"@{name}" for name in mod}
-    return views.column(sentence, views.diagram(nodes, _mentions(mod), marks))
+    return views.column(sentence, views.diagram(nodes, _arrows(mod), marks))
 
 
 def investigate(programs: Mapping[str, mt.IRModule]) -> views.View:
@@ -112,7 +129,7 @@ def investigate(programs: Mapping[str, mt.IRModule]) -> views.View:
     meanings = {"current": "just found", "visited": "live", "faint": "deleted, rightly"}
 
     def draw(place: str, step: int) -> views.Panel:
-        walks = [_walk(tracer, programs[place], step) for tracer in (OldTracer, NewTracer)]
+        walks = [_draw_walk(tracer, programs[place], step) for tracer in (OldTracer, NewTracer)]
         return views.column(
             views.row(*walks, titles=["Before the commit", "After the commit"]),
             views.legend({**meanings, "bad": "deleted, but needed"}),
@@ -240,7 +257,7 @@ class _Unguarded(NewTracer):
 
 class _AnyMention(RemoveUnusedFunctions):
     def reachable(self, mod: mt.IRModule) -> set[str]:
-        return {"main", *[used for _, used in _mentions(mod)]}
+        return {"main", *[used for _, used in _arrows(mod)]}
 
 
 check_pin = Pin(
@@ -261,7 +278,7 @@ check_pin = Pin(
 
 def _judge_transfer(candidate: Callable[[mt.IRModule], set[str]], mod: mt.IRModule) -> None:
     # The k-th power of a graph's matrix has an entry on its diagonal for each loop of k arrows.
-    arrows = _mentions(mod)
+    arrows = _arrows(mod)
     matrix = np.array([[(user, used) in arrows for used in mod] for user in mod])
     powers = [np.linalg.matrix_power(matrix, k + 1) for k in range(len(mod))]
     expected = {name for i, name in enumerate(mod) if any(power[i, i] for power in powers)}

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import minitvm as mt
@@ -10,8 +11,9 @@ from minitvm import views
 from minitvm.debug import programs
 from minitvm.debug.report import show
 from minitvm.ir.analysis import let_values, scope_fault
-from minitvm.ir.traversal import op_name
+from minitvm.ir.traversal import calls
 from minitvm.lessons.checker import Check, Pin, Wrong, require
+from minitvm.lessons.checker.programs import require_well_formed
 from minitvm.text.excerpts import MarkingPrinter
 from minitvm.transform.dead_code import live_nodes
 from minitvm.views.graphs import heading
@@ -28,6 +30,7 @@ __all__ = [
     "investigate",
     "once",
     "predict",
+    "read_source",
     "visits",
 ]
 
@@ -83,7 +86,7 @@ class TooManyVisits(mt.Error):
     seen: Counter[mt.Expr]
 
 
-def _run(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Counter[mt.Expr]]:
+def _count(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Counter[mt.Expr]]:
     """Return the uses that a counter finds, and its visits to each node but the operators."""
     seen: Counter[mt.Expr] = Counter()
     total = 0
@@ -107,7 +110,7 @@ def _run(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Cou
 
 def visits(counter: type[mt.ExprVisitor], expr: mt.Expr) -> int:
     """Count a counter's calls of `visit`, leaving out those on operators."""
-    return _run(counter, expr)[1].total()
+    return _count(counter, expr)[1].total()
 
 
 class _MoveValues(mt.ExprMutator):
@@ -134,7 +137,7 @@ class RemoveLets(mt.transform.Pass):
         self.counter = counter
 
     def run_on(self, function: mt.Function, mod: mt.IRModule) -> Any:
-        return _MoveValues(_run(self.counter, function)[0]).visit(function)
+        return _MoveValues(_count(self.counter, function)[0]).visit(function)
 
 
 def predict() -> Quiz:
@@ -143,41 +146,48 @@ def predict() -> Quiz:
         "Take `let %a = exp(%x); add(%a, %a)`. A counter adds 1 in `visit_var`, and leaves "
         "the memo on. What does it count for `%a`?",
         {
-            "1": "Yes. Both arguments are the same node, and the memo turns the second visit away.",
-            "2": "That is the true count. But are the two arguments two nodes, or one?",
-            "3": "The `let` itself is no use of `%a`, and the memo can only lower a count.",
+            "1": "Yes. Both arguments are the same node, so the memo turns the second visit away.",
+            "2": "No, although it should. Are the two arguments two nodes, or the same one?",
+            "3": "No. Binding `%a` is not a use of it, and the memo can only lower a count.",
         },
         answer="1",
     )
 
 
+def read_source() -> Quiz:
+    """Ask how often the compiler's own walk arrives at a shared variable."""
+    replies = {
+        "1": "No. `%a` is entered once, but nothing is tested until a node comes off the list.",
+        "2": "Yes, once for each edge. The `add` that uses `%a` is entered only once.",
+        "8": "No, that is the number of paths. A node that is in `live` adds nothing to the list.",
+    }
+    return views.quiz("On `stack(3)`, how many times is `%a` taken off `pending`?", replies, "2")
+
+
 _X, _A, _B = (mt.var(name, shape=(2,)) for name in "xab")
-_COUNTERS = {"every time": before, "once": once, "twice": after}
+_Counters = Mapping[str, type[CountOnce]]
+_COUNTERS: _Counters = {"every time": before, "once": once, "twice": after}
 
 
 def _with_a(body: mt.Expr) -> mt.Function:
     return mt.Function([_X], mt.Let(_A, mt.exp(_X), body))
 
 
-def _layers(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Expr:
+def _stack(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Function:
+    """Build `let %a = exp(%x)`, and `depth` layers on top of `%a`."""
     y: mt.Expr = _A
     for _ in range(depth):
         y = layer(y)
-    return y
+    return _with_a(y)
 
 
-def _stack(depth: int, layer: Callable[[Any], mt.Expr] = lambda y: y + y) -> mt.Function:
-    """Build `let %a = exp(%x)`, and `depth` layers on top of `%a`."""
-    return _with_a(_layers(depth, layer))
-
-
-def _draw(counter: type[CountOnce], depth: int) -> views.Panel:
+def _draw(counters: _Counters, counter: type[CountOnce], depth: int) -> views.Panel:
     function = _stack(depth)
-    layers = [n for n in mt.post_order(function)[::-1] if n is _A or op_name(n) == "add"]
+    layers = [n for n in mt.post_order(function)[::-1] if n is _A or calls(n, mt.add)]
     names = [*[f"add {depth - i}" for i in range(depth)], "%a"]
-    runs = {name: _run(each, function)[1] for name, each in _COUNTERS.items()}
+    runs = {name: _count(each, function)[1] for name, each in counters.items()}
     columns = {name: [seen[node] for node in layers] for name, seen in runs.items()}
-    chosen = list(_COUNTERS.values()).index(counter)
+    chosen = list(counters.values()).index(counter)
     labels = [f"{name} (chosen)" if i == chosen else name for i, name in enumerate(columns)]
 
     def paint(axes: Any) -> None:
@@ -193,7 +203,7 @@ def _draw(counter: type[CountOnce], depth: int) -> views.Panel:
         header=[f"{sign} {label}" for sign, label in zip(LINE_SIGNS, labels, strict=False)],
         index=names,
     )
-    uses, seen = _run(counter, function)
+    uses, seen = _count(counter, function)
     fault = scope_fault(RemoveLets(counter)(function)["main"], closed=True)
     outcome = "removes a `let` that is needed" if fault else "rightly keeps its `let`"
     words = f"{seen.total():,} visits in all. `%a` counts as {uses[_A]:,}, so the pass {outcome}."
@@ -207,16 +217,16 @@ def _draw(counter: type[CountOnce], depth: int) -> views.Panel:
     )
 
 
-def investigate() -> views.View:
-    """Show where the visits go, for three counters."""
+def investigate(counters: _Counters = _COUNTERS) -> views.View:
+    """Show where the visits go, for each of some counters."""
     return views.explore(
-        _draw,
-        counter=views.choice("Enter a node", _COUNTERS),
+        partial(_draw, counters),
+        counter=views.choice("Enter a node", counters),
         depth=views.slider("Depth", range(2, 11, 2), 6),
     )
 
 
-def _find(node: mt.Expr, program: mt.Expr) -> tuple[str, str]:
+def _name_and_lines(node: mt.Expr, program: mt.Expr) -> tuple[str, str]:
     """Return a node's name in the printed program, and the lines that show it, however long."""
     text = MarkingPrinter(program, node).text
     name = heading(node)
@@ -227,10 +237,10 @@ def _find(node: mt.Expr, program: mt.Expr) -> tuple[str, str]:
 
 
 def _judge(counter: type[mt.ExprVisitor], function: mt.Function) -> None:
-    require(mt.well_formed(function), "The program is not well formed.")
+    require_well_formed(function)
     limit = VISITS_PER_EDGE * sum(len(node.children()) for node in mt.post_order(function))
     try:
-        uses, _ = _run(counter, function, limit)
+        uses, _ = _count(counter, function, limit)
     except TooManyVisits as error:
         [(busiest, times)] = error.seen.most_common(1)
         raise Wrong(
@@ -239,13 +249,13 @@ def _judge(counter: type[mt.ExprVisitor], function: mt.Function) -> None:
         ) from None
     require(isinstance(uses, Mapping), "`self.uses` must map each variable to its count.")
     # A use inside a shared node is one edge but several paths. Either count is safe.
-    paths, _ = _run(after, function)
+    paths, _ = _count(after, function)
     live = live_nodes(function)
     edges = Counter(c for n in live for c in ([n.body] if isinstance(n, mt.Let) else n.children()))
     for var in let_values(function):
         found, least, most = uses.get(var, 0), min(edges[var], 2), paths[var]
         if not least <= min(found, 2) <= most:
-            name, lines = _find(var, function)
+            name, lines = _name_and_lines(var, function)
             due = f"{least} or more" if most == 2 else str(most)
             evidence = {"Expected": due, f"The lines with `{name}`": lines}
             if found > most:
@@ -288,7 +298,9 @@ check = Check(
         "8 layers": _stack(8),
         # These are deep enough to stop a walk of every path that does not go through `visit`.
         **{f"30 {name}": _stack(30, layer) for name, layer in _LAYERS.items()},
-        "uses on both sides of 30 layers": _with_a(mt.Let(_B, -_X, _B + _layers(30) + _B)),
+        "uses on both sides of 30 layers": mt.Function(
+            [_X], mt.Let(_B, -_X, _B + _stack(30).body + _B)
+        ),
     },
     _PROGRAMS,
     examples=30,
@@ -316,10 +328,10 @@ check_pin = Pin(
     _judge,
     after,
     {
-        "the original": before,
-        "leaves the memo on": once,
-        "saves work only where a call repeats an argument": _SkipsRepeats,
-        "counts uses in the value of a dead let": _EntersDeadLets,
+        "the counter before the commit": before,
+        "one that leaves the memo on": once,
+        "one that saves work only where a call repeats an argument": _SkipsRepeats,
+        "one that counts uses in the value of a dead let": _EntersDeadLets,
     },
     kind=list[mt.Function],
 )
@@ -341,7 +353,7 @@ def _judge_copies(copies: Callable[[mt.Expr], Any], expr: mt.Expr) -> None:
     for node in reversed(order):
         due = (node is expr) + sum(int(found[user]) for user in users[node])
         if found[node] != due:
-            name, lines = _find(node, expr)
+            name, lines = _name_and_lines(node, expr)
             evidence = {"The node": lines, "Expected": str(due), "Actual": show(found[node])}
             raise Wrong(f"A node `{name}` has the wrong number of copies.", evidence)
 

@@ -142,3 +142,18 @@ def test_the_printed_diff_is_true(notebooks):
     for version, sign in (lesson.before, "-"), (lesson.after, "+"):
         header, *_, last = inspect.getsource(version.join_dim).splitlines()
         assert re.findall(f"(?m)^[ {sign}](    .*)", cell) == [header, last]
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    joined = []
+
+    class Counting(lesson.TypeInferencer):
+        def join_dim(self, a, b):
+            joined.append((a, b))
+            return super().join_dim(a, b)
+
+    a, b = (mt.TupleType([mt.TensorType((n,)), mt.TensorType((2, 5))]) for n in (3, None))
+    Counting().join(a, b)
+    assert right == ["Never", "Once", "Twice", "Three times"][len(joined)]

@@ -239,3 +239,25 @@ def test_the_depth_error_fits_the_width_of_a_cell():
     with pytest.raises(mt.Error) as caught:
         mt.ExprMutator().visit(lesson._chain(2_500))
     assert max(map(len, str(caught.value).splitlines())) <= 80
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    stacks = []
+
+    def note_stack(frame, event, callee):
+        if event == "c_call" and frame.f_code is mt.post_order.__code__:
+            names = frame.f_locals
+            if callee == names.get("order", []).append and names["node"] is lesson._X:
+                stacks.append(list(names["stack"]))
+
+    nested = lesson._SHAPES["calls, with no let"](1_000)
+    sys.setprofile(note_stack)
+    try:
+        mt.post_order(nested)
+    finally:
+        sys.setprofile(None)
+    [stack] = stacks
+    [(kind, flag)] = {(type(node), flag) for node, flag in stack}
+    assert kind is mt.Call and right == f"{len(stack):,} calls, each with `{flag}`"

@@ -1,6 +1,7 @@
 import inspect
 import itertools
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import minitvm as mt
 from minitvm.lessons import pool_padding as lesson
 from minitvm.lessons.pool_padding import Row
+from minitvm.ops.pooling import counted_cells
 
 FIX, TRANSFER = "pool_padding.fix", "pool_padding.transfer"
 FAULTY, MENDED = lesson.avg_pool2d(lesson.before), lesson.avg_pool2d(lesson.after)
@@ -86,7 +88,7 @@ def test_a_missing_return_and_an_error_are_explained():
 
 def test_pins_that_miss_a_version_or_cannot_run_fail(solution):
     rows = solution("pool_padding.pin")
-    assert "✗ Missed: always counts padding" in lesson.check_pin(rows[:1]).rows
+    assert "✗ Missed: one that always counts padding" in lesson.check_pin(rows[:1]).rows
     zeros = [row._replace(values=[0] * len(row.values)) for row in rows]
     assert "0 of 5" in lesson.check_pin(zeros).headline
     assert "larger than the input" in str(lesson.check_pin([Row([1], 3, 1)]))
@@ -162,3 +164,23 @@ def test_the_diff_is_that_of_before_and_after(notebooks):
     lines = re.search(r"```diff\n(.*?)```", text, re.DOTALL)[1].splitlines(keepends=True)
     for version, other in (lesson.before, "+"), (lesson.after, "-"):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    runs = []
+
+    def note_variables(frame, event, arg):
+        if event == "return" and frame.f_code is counted_cells.__code__:
+            runs.append(dict(frame.f_locals))
+
+    sys.setprofile(note_variables)
+    try:
+        for ceil_mode in False, True:
+            counted_cells(Row([2, 4, 6], 2, 2, ceil_mode=ceil_mode).window, 3, True)
+    finally:
+        sys.setprofile(None)
+    off, on = runs
+    changed = [x for x in ("high", "starts", "cells") if not np.array_equal(off[x], on[x])]
+    assert changed == [right.strip("`")]

@@ -151,3 +151,11 @@ def test_a_rule_that_gives_none_is_told_what_to_give(variant, edit):
     report = str(lesson.check(variant(FIX, *edit)))
     assert "gives the result's type" in report
     assert "missing" not in report
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    with pytest.raises(mt.TypeCheckError) as caught:
+        mt.infer_type(mt.reshape(X, newshape=[0, 4]))
+    assert caught.value.message.endswith(right.strip("`") + ".")

@@ -157,7 +157,7 @@ def test_the_view_shows_the_rank_that_each_axis_is_read_against():
         try:
             wanted = np.expand_dims(np.empty((2, 3)), axes).shape
         except ValueError:
-            assert shown.startswith("Invalid")
+            assert shown.startswith("This model is invalid")
         else:
             assert f"The result is {wanted}." in shown.partition("Mended")[2]
 
@@ -175,3 +175,11 @@ def test_the_diff_is_that_of_before_and_upstream(notebooks):
     lines = re.search(r"```diff\n(.*?)```", text, re.DOTALL)[1].splitlines(keepends=True)
     for version, other in (lesson.before, "+"), (lesson.upstream, "-"):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    with pytest.raises(mt.Error) as caught:
+        Importer().read(Case((2, 3), [0, -5, 7]).model())
+    assert right.removeprefix("That ") in caught.value.message

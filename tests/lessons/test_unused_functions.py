@@ -219,3 +219,13 @@ def test_the_quiz_is_right_about_each_option(names):
         mod = mt.parse(names["LIBRARY"] + first + main)
         mt.infer_type(mod)
         assert ("double" in lesson.before()(mod)) == ("[good]" in repr(quiz.move(**position)))
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    x = mt.var("x", shape=())
+    mod = mt.IRModule({"main": mt.Function([x], mt.Call(mt.GlobalVar("ghost"), [x]))})
+    assert mt.transform.RemoveUnusedFunctions().reachable(mod) == set(re.findall("`(.+?)`", right))
+    with pytest.raises(mt.TypeCheckError, match="@ghost"):
+        mt.infer_type(mod)

@@ -1,6 +1,7 @@
 import dataclasses
 import inspect
 import re
+import sys
 from collections import Counter
 
 import pytest
@@ -23,14 +24,14 @@ def uses(counter, function):
 
 @pytest.mark.parametrize("depth", [12, 14, 16, 18])
 def test_visits_double_with_each_layer_before_and_grow_by_four_after(depth):
-    _, seen = lesson._run(lesson.before, stack(depth), limit=1_000_000)
+    _, seen = lesson._count(lesson.before, stack(depth), limit=1_000_000)
     assert seen.total() == 2 ** (depth + 1) + 4
     assert lesson.visits(lesson.after, stack(depth)) == 4 * depth + 4
 
 
 def test_a_deep_program_is_given_up():
     with pytest.raises(mt.Error, match="stopped after 100 visits"):
-        lesson._run(lesson.before, stack(40), 100)
+        lesson._count(lesson.before, stack(40), 100)
     assert mt.structural_equal(lesson.RemoveLets(lesson.after)(stack(40))["main"], stack(40))
 
 
@@ -222,3 +223,27 @@ def test_the_diff_is_that_of_before_and_after(notebooks):
     lines = re.search(r"```diff\n(.*?)```", text, re.DOTALL)[1].splitlines(keepends=True)
     for version, other in (lesson.before, "+"), (lesson.after, "-"):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
+
+
+def test_the_question_on_the_source_agrees_with_a_run():
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    taken = []
+
+    def note_pops(frame, event, callee):
+        if event == "c_call" and frame.f_code is live_nodes.__code__ and callee.__name__ == "pop":
+            taken.append(frame.f_locals["pending"][-1])
+
+    sys.setprofile(note_pops)
+    try:
+        live_nodes(stack(3))
+    finally:
+        sys.setprofile(None)
+    assert right == str(taken.count(lesson._A))
+
+
+def test_the_widget_can_leave_out_the_mended_counter():
+    view = lesson.investigate({"every time": lesson.before, "once": lesson.once})
+    for at in view.positions():
+        shown = repr(view.move(**at))
+        assert "twice" not in shown and ("[bad]" in shown) == (at["counter"] is lesson.once)
