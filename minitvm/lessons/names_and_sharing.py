@@ -179,15 +179,15 @@ check_fresh = Check("names_and_sharing.fresh", "square", _judge_fresh, list(_USE
 
 def read_source() -> Quiz:
     """Ask which scope computes a node that is used in two."""
-    answer = "In the body of `a`, outside the other two"
+    answer = "In the body of `let %a`, outside the other two"
     replies = {
         "Outside all three `let`s": "That would work, but the last line moves a node outwards only "
         "as far as it must. Is there a smaller scope that encloses both uses?",
         answer: "Yes. That is the innermost scope that encloses both uses. Run `print(nested)` in "
         "a new cell, and you will find `exp` just after `let %a`.",
-        "In the body of `b`": "The body of `c` could not reach it there. Look at what the last "
-        "line does when the child has a home already.",
-        "In the bodies of both `b` and `c`": "`home` is a dictionary, so it holds just one scope "
-        "for each node.",
+        "In the body of `let %b`": "The body of `let %c` could not reach it there. Look at what "
+        "the last line does when the child has a home already.",
+        "In the bodies of both `let %b` and `let %c`": "`home` is a dictionary, so it holds just "
+        "one scope for each node.",
     }
     return views.quiz("Where does `nested` compute `e`?", replies, answer)

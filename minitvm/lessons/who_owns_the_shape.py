@@ -342,12 +342,18 @@ check_transfer = Check(
 
 
 def read_source() -> Quiz:
-    """Ask whether inference mends a stale shape."""
+    """Ask what inference relies on, besides the shape of each `Pull`."""
+    answer = "It raises an error at the `Push`"
     options = {
-        "It is right again": "Look for a line that assigns to a node or an output. There is none.",
-        "It is still stale": "Yes. The function reads only `graph.nodes`, and puts what it finds "
-        "in a dictionary of its own. That is why your `resize` had to copy the shapes across.",
-        "Inference raises an error": "It never looks at `graph.outputs`, so it sees no conflict.",
+        "It gives the `Push` the shape of the `ReLU`": "The loop comes to the `Push` first. Is "
+        "the `ReLU` in `shapes` by then?",
+        "It gives the `Push` the shape stored on its output": "No line here reads `graph.outputs`. "
+        "The only stored shapes that inference uses are those of the `Pull` nodes.",
+        answer: "Yes. The loop goes through the list once, in order, and the `ReLU` has no shape "
+        "yet. So the order of the nodes is one more thing that a pass must keep right.",
     }
-    question = "An output's shape is stale, and you call `infer_shapes`. What happens to it?"
-    return views.quiz(question, options, "It is still stale")
+    question = (
+        "A pass adds a `ReLU` at the very end of `graph.nodes`, and makes the `Push` read from it. "
+        "What does `infer_shapes` do now?"
+    )
+    return views.quiz(question, options, answer)

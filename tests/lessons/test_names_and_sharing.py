@@ -157,7 +157,7 @@ def test_a_node_used_in_two_lets_is_computed_where_the_last_quiz_says(notebooks)
     assert "let %a = 1f;\n%0 = exp(%x);" in str(names["nested"])
     quiz = lesson.read_source()
     right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
-    assert right == ["In the body of `a`, outside the other two"]
+    assert right == ["In the body of `let %a`, outside the other two"]
 
 
 def test_an_operator_that_is_only_named_multiply_does_not_count():

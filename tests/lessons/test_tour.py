@@ -83,3 +83,29 @@ def test_another_formula_for_softplus_passes():
 )
 def test_a_near_miss_fails(variant, edit):
     assert not tour.check(variant("tour.build", *edit)).passed
+
+
+def test_the_opening_count_is_wrong_only_under_the_old_rule():
+    count = mt.sum(mt.cast(mt.cast(mt.var("x", shape=(4,), dtype="int32"), "bool"), "int32"))
+    programs = count, mt.transform.SimplifyExpr()(count), tour.optimise(count)
+    assert [mt.evaluate(program, [0, 5, 7, 30]) for program in programs] == [3, 3, 42]
+
+
+def test_a_call_holds_another_call_as_the_last_quiz_says(notebooks):
+    grid = notebooks["tour"].names_before("tour.build")["grid"]
+    quiz = tour.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    assert right == [f"Another `{type(grid.args[0]).__name__}`"]
+
+
+def test_the_contents_and_the_teaching_guide_give_each_notebooks_own_time(notebooks):
+    [contents] = [c["source"] for c in notebooks["tour"].cells if "## Contents" in c["source"]]
+    guide = (Path(__file__).parents[2] / "docs/teaching.md").read_text(encoding="utf-8")
+    stated = {
+        name: minutes
+        for name, notebook in notebooks.items()
+        for cell in notebook.cells
+        for minutes in re.findall(r"\| Time \| (\d+) minutes", cell["source"])
+    }
+    for table in contents, guide:
+        assert dict(re.findall(r"[(/](?:\d\d_)?(\w+)\.ipynb\) \| (\d+) \|", table)) == stated

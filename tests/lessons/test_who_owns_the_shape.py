@@ -7,6 +7,7 @@ import pytest
 import minitvm as mt
 from minitvm import loco
 from minitvm.lessons import who_owns_the_shape as lesson
+from minitvm.loco.graph import ReLU
 
 PIN, FIX, TRANSFER = (f"who_owns_the_shape.{word}" for word in ("pin", "fix", "transfer"))
 
@@ -199,6 +200,14 @@ def test_inference_leaves_a_stale_shape_which_overflows_the_apps_memory():
     graph.nodes[0].shape = (2, 8, 8, 3)
     assert loco.infer_shapes(graph)[graph.nodes[-1]] == (2, 4, 4, 3)
     assert graph.outputs[0].shape == (1, 4, 4, 3)
-    assert right_options(lesson.read_source()) == ["It is still stale"]
     with pytest.raises(mt.EvaluationError, match="wrote 96 numbers, and `y` has room for 48"):
         lesson.run_app(graph, np.ones((2, 8, 8, 3), "float32"))
+
+
+def test_inference_refuses_a_node_added_after_its_user_as_the_last_quiz_says():
+    graph = lesson.after().transform(pooling())
+    push = graph.nodes[-1]
+    push.input = graph.add(ReLU(push.input))
+    with pytest.raises(mt.TypeCheckError, match="Push: its input is not an earlier node"):
+        loco.infer_shapes(graph)
+    assert right_options(lesson.read_source()) == ["It raises an error at the `Push`"]
