@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from minitvm.budget import OutOfSteps, run_within_budget
-from minitvm.debug.coverage import Coverage, Watcher, coverage
+from minitvm.debug.coverage import Coverage, RecordingInterpreter, coverage
 from minitvm.debug.report import MAX_LINES, Report, Row, error_text, learners_frames, quote, show
 from minitvm.debug.values import random_inputs, same_value
 from minitvm.errors import Error, EvaluationError, plural
@@ -60,7 +60,7 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
     steps = flatten(passes)
     signature = infer_type(mod)[mod["main"]]
     stages, reached = [mod], set[Expr]()
-    trials, doubt = _trials(Watcher(mod, reached), inputs, seed)
+    trials, doubt = _trials(RecordingInterpreter(mod, reached), inputs, seed)
     for number, step in enumerate(steps, 1):
         place = f" (pass {number} of {len(steps)})" if len(steps) > 1 else ""
         try:
@@ -76,7 +76,7 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
             symptom, verb, evidence = fault
             headline = f"`{step.name}`{place} {verb}."
             return Finding(
-                False, headline, [_change(mod, after), *evidence], step.name, symptom, mod
+                False, headline, [_before_and_after(mod, after), *evidence], step.name, symptom, mod
             )
         stages.append(mod := after)
     covered = [coverage(s.name, stages[i], stages[i + 1], reached) for i, s in enumerate(steps)]
@@ -98,25 +98,21 @@ def _all_clear(covered: list[Coverage], doubt: list[Row]) -> Finding:
     return Finding(True, headline, rows, conclusive=conclusive, coverage=tuple(covered))
 
 
-def _trials(watcher: Watcher, inputs: Inputs, seed: int) -> tuple[Trials, list[Row]]:
+def _trials(recorder: RecordingInterpreter, inputs: Inputs, seed: int) -> tuple[Trials, list[Row]]:
     """Run the program as it was. Also give the reason, if there is one, to doubt these trials."""
-    mod = watcher.mod
+    mod = recorder.mod
     trials: Trials = []
     if inputs is not None:
         args = _arguments(mod, inputs)
-        trials.append((args, watcher.run(args)))
+        trials.append((args, recorder.run(args)))
     # Beside the user's inputs, random ones only serve to show that the result can vary.
-    runner = watcher if inputs is None else Watcher(mod, set())
+    runner = recorder if inputs is None else RecordingInterpreter(mod, set())
     try:
         samples = [random_inputs(mod, seed * TRIALS + trial) for trial in range(TRIALS)]
         random = [(args, runner.run(args)) for args in samples]
     except EvaluationError as error:
-        why = {
-            "The program does not run on random inputs, so its value was not compared": error_text(
-                error
-            )
-        }
-        return trials, [] if trials else [why]
+        why = "The program does not run on random inputs, so its value was not compared"
+        return trials, [] if trials else [{why: error_text(error)}]
     trials = trials or random
     first = trials[0][1]
     if not same_value(first, first):  # A function equals nothing, not even itself.
@@ -159,7 +155,7 @@ def _fault(
         return "type", "changes the type", [{"Expected": str(signature), "Actual": str(found)}]
     for args, expected in trials:
         try:
-            actual = Watcher(mod, reached).run(args)
+            actual = RecordingInterpreter(mod, reached).run(args)
         except Error as error:
             return "value", "stops the program from running", [{"Error": error_text(error)}]
         if not same_value(expected, actual):
@@ -187,7 +183,7 @@ def _difference(expected: Any, actual: Any) -> list[Row]:
     return rows
 
 
-def _change(before: IRModule, after: IRModule) -> Row:
+def _before_and_after(before: IRModule, after: IRModule) -> Row:
     """Show a program before and after. A long one is shown from where the two first differ."""
     texts = [show(mod).splitlines() for mod in (before, after)]
     if max(map(len, texts)) <= MAX_LINES:

@@ -75,10 +75,10 @@ class Builder:
 
     def tensor(self) -> tuple[Expr, TensorType]:
         """Choose a tensor in scope."""
-        value = self.recent(lambda found: isinstance(found, TensorType))
-        found = self.type(value)
-        assert isinstance(found, TensorType)
-        return value, found
+        value = self.recent(lambda its_type: isinstance(its_type, TensorType))
+        its_type = self.type(value)
+        assert isinstance(its_type, TensorType)
+        return value, its_type
 
     def like(self, wanted: Type) -> Expr:
         """Choose a value that has this type when the program runs, or else make one."""

@@ -12,7 +12,7 @@ from minitvm.ir.traversal import op_name
 from minitvm.runtime import take_inputs
 
 
-class Watcher(Interpreter):
+class RecordingInterpreter(Interpreter):
     """An interpreter that adds each node that it comes to to the set `reached`."""
 
     def __init__(self, mod: IRModule, reached: set[Expr]) -> None:
@@ -40,7 +40,7 @@ class Coverage(NamedTuple):
     def __str__(self) -> str:
         if not self.changed:
             return f"`{self.name}` changed nothing, so it was not tested."
-        nodes = f"{plural(len(self.changed), 'node')} ({kinds(self.changed)})"
+        nodes = f"{plural(len(self.changed), 'node')} ({operator_names(self.changed)})"
         return f"`{self.name}` changed {nodes}, of which {len(self.ran):,} ran."
 
 
@@ -50,7 +50,7 @@ def coverage(name: str, before: IRModule, after: IRModule, reached: set[Expr]) -
     return Coverage(name, changed, [node for node in changed if node in reached])
 
 
-def kinds(nodes: Sequence[Expr], most: int = 8) -> str:
+def operator_names(nodes: Sequence[Expr], most: int = 8) -> str:
     """Name the operators that some nodes call, or else their classes."""
     operators = {name for node in nodes if (name := op_name(node))}
     names = sorted(operators or {type(node).__name__ for node in nodes})

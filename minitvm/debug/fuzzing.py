@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from minitvm.debug.bisection import Finding, bisect
-from minitvm.debug.coverage import Coverage, kinds
+from minitvm.debug.coverage import Coverage, operator_names
 from minitvm.debug.generator import FEATURES, random_program
 from minitvm.debug.reduction import reduce
 from minitvm.debug.variation import variation
@@ -28,7 +28,7 @@ def fuzz(
     needs several particular calls seldom arises by chance. So `start` may be a program that holds
     it: that one is tried first, and the others are grown from pieces of it.
     """
-    telling: list[tuple[Coverage, ...]] = []
+    conclusive_runs: list[tuple[Coverage, ...]] = []
     for number in range(1, count + 1):
         if start is None:
             mod = random_program(seed * count + number, features)
@@ -44,16 +44,16 @@ def fuzz(
             )
             return replace(smallest, rows=[f"Found on {source}, and then reduced.", *smallest.rows])
         if first.conclusive:
-            telling.append(first.coverage)
+            conclusive_runs.append(first.coverage)
     programs = plural(count, "random program")
-    if not telling:
+    if not conclusive_runs:
         why = "None was changed in a way that could show in its value."
         advice = (
             "Give `start=` a program that holds the pattern which the pass rewrites. "
             "If that changes nothing either, look for a misspelt method."
         )
         return Finding(True, f"Nothing was tested by {programs}.", [why, advice], conclusive=False)
-    rows = [_tally(runs) for runs in zip(*telling, strict=True)]
+    rows = [_tally(runs) for runs in zip(*conclusive_runs, strict=True)]
     return Finding(True, f"No fault found on {programs}.", rows)
 
 
@@ -63,9 +63,8 @@ def _tally(runs: tuple[Coverage, ...]) -> str:
     if not tested:
         return f"`{runs[0].name}` changed nothing that ran, so it was not tested."
     nodes = [node for run in tested for node in run.ran]
-    return (
-        f"`{runs[0].name}` was tested on the {len(tested):,} that it changed, at: {kinds(nodes)}."
-    )
+    operators = operator_names(nodes)
+    return f"`{runs[0].name}` was tested on the {len(tested):,} that it changed, at: {operators}."
 
 
 def _reduced(mod: IRModule, a_pass: Any, first: Finding) -> IRModule:

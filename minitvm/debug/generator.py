@@ -8,7 +8,7 @@ from random import Random
 from hypothesis import strategies as st
 
 from minitvm import ops
-from minitvm.debug import operator_moves as calls
+from minitvm.debug import operator_moves
 from minitvm.debug.builder import Builder, Move, at_run_time
 from minitvm.debug.values import UNKNOWN_EXTENT
 from minitvm.errors import suggest
@@ -30,7 +30,7 @@ from minitvm.ir import (
 from minitvm.ir.types import Shape
 
 STEP_BYTES = 8
-_LENGTHS = [1, 2, 3, 4]
+_BODY_STEPS = [1, 2, 3, 4]
 
 
 def _input(b: Builder, shapes: Sequence[Shape] = ((2, 3), (3,), (), (1, 2, 2, 3))) -> None:
@@ -39,7 +39,7 @@ def _input(b: Builder, shapes: Sequence[Shape] = ((2, 3), (3,), (), (1, 2, 2, 3)
         b.add(b.inputs[-1])
 
 
-def _unknown(b: Builder) -> None:
+def _input_with_unknowns(b: Builder) -> None:
     _input(b, [(None, 3), (None,), (None, None), (None, 2, 2, 3)])
 
 
@@ -69,13 +69,14 @@ def _annotation(b: Builder, of: Type) -> Type:
 
 def _let(b: Builder, value: Expr | None = None) -> None:
     value = value or b.recent()
-    found, annotated = b.type(value), b.pick([False, True])
-    b.bind(b.var("v", _annotation(b, found) if annotated else found, annotated=annotated), value)
+    its_type, annotated = b.type(value), b.pick([False, True])
+    var_type = _annotation(b, its_type) if annotated else its_type
+    b.bind(b.var("v", var_type, annotated=annotated), value)
 
 
 def _alias(b: Builder) -> None:
     """Give a function an annotated name, and call it both with that name and without."""
-    function = b.recent(lambda found: isinstance(found, FuncType))
+    function = b.recent(lambda its_type: isinstance(its_type, FuncType))
     b.bind(b.var("f", _annotation(b, b.type(function))), function)
     _call(b, b.scope[-1])
     _call(b, function)
@@ -83,8 +84,9 @@ def _alias(b: Builder) -> None:
 
 def _hazard(b: Builder) -> None:
     """Put a call that would fail in two places that never run, for a pass to merge or fold."""
-    value, found = b.tensor()
-    value, hazard = b.pick([value, b.constant(at_run_time(found))]), b.pick(calls.HAZARDS)
+    value, its_type = b.tensor()
+    value = b.pick([value, b.constant(at_run_time(its_type))])
+    hazard = b.pick(operator_moves.HAZARDS)
     largest = ops.cast(ops.max(value), "float32")
 
     def guarded() -> Expr:
@@ -98,15 +100,15 @@ def _hazard(b: Builder) -> None:
 def _let_as_value(b: Builder) -> None:
     def result() -> Expr:
         _let(b)
-        calls.binary(b)
+        operator_moves.binary(b)
         return b.scope[-1]
 
     b.add(b.block(b.scope, b.pick([0, 1, 2]), b.moves, result))
 
 
 def _branch(b: Builder) -> None:
-    value, found = b.tensor()
-    positive = ops.greater(ops.max(value), const(0, found.dtype))
+    value, its_type = b.tensor()
+    positive = ops.greater(ops.max(value), const(0, its_type.dtype))
     cond = b.pick([positive, positive, b.like(TensorType((), "bool"))])
     first = b.block(b.scope, b.pick([0, 1, 2]), b.moves, b.recent)
     second = b.block(b.scope, b.pick([0, 1, 2]), b.moves, lambda: b.like(b.type(first)))
@@ -118,17 +120,17 @@ def _tuple(b: Builder) -> None:
 
 
 def _field(b: Builder) -> None:
-    value = b.recent(lambda found: isinstance(found, TupleType))
-    found = b.type(value)
-    assert isinstance(found, TupleType)
-    b.add(value[b.pick(range(len(found.fields)))])
+    value = b.recent(lambda its_type: isinstance(its_type, TupleType))
+    its_type = b.type(value)
+    assert isinstance(its_type, TupleType)
+    b.add(value[b.pick(range(len(its_type.fields)))])
 
 
 def _call(b: Builder, callee: Expr | None = None) -> None:
-    callee = callee or b.recent(lambda found: isinstance(found, FuncType))
-    found = b.type(callee)
-    assert isinstance(found, FuncType)
-    b.add(Call(callee, [b.like(arg) for arg in found.arg_types]))
+    callee = callee or b.recent(lambda its_type: isinstance(its_type, FuncType))
+    its_type = b.type(callee)
+    assert isinstance(its_type, FuncType)
+    b.add(Call(callee, [b.like(arg) for arg in its_type.arg_types]))
 
 
 def _function(b: Builder, outside: Sequence[Expr]) -> Function:
@@ -141,7 +143,7 @@ def _function(b: Builder, outside: Sequence[Expr]) -> Function:
             _call(b, params[-1])
         return b.recent()
 
-    body = b.block([*outside, *params], b.pick(_LENGTHS), b.moves, result)
+    body = b.block([*outside, *params], b.pick(_BODY_STEPS), b.moves, result)
     return Function(params, body, b.pick([None, _annotation(b, b.type(body))]))
 
 
@@ -158,7 +160,8 @@ def _closure(b: Builder) -> None:
 
 def _primitive(b: Builder) -> None:
     params = [b.var("p", b.tensor()[1]) for _ in range(b.pick([1, 2]))]
-    body = b.block(params, b.pick([1, 2]), [calls.unary, calls.binary], lambda: b.scope[-1])
+    arithmetic = [operator_moves.unary, operator_moves.binary]
+    body = b.block(params, b.pick([1, 2]), arithmetic, lambda: b.scope[-1])
     _let(b, Function(params, body, attrs={"Primitive": 1}))
     if b.pick([False, False, True]):  # A second name for the same function.
         _let(b, b.scope[-1])
@@ -174,18 +177,18 @@ def _global(b: Builder) -> None:
 
 def _recursion(b: Builder) -> None:
     """Make a function that applies a block to a tensor, up to three times over."""
-    _, found = b.tensor()
-    times, value = b.var("n", TensorType((), "int32")), b.var("p", found)
-    signature = FuncType([b.type(times), found], found)
+    _, its_type = b.tensor()
+    times, value = b.var("n", TensorType((), "int32")), b.var("p", its_type)
+    signature = FuncType([b.type(times), its_type], its_type)
     is_global = _global in b.moves and b.pick([False, True])
     name = GlobalVar(b.name("g")) if is_global else b.var("f", _annotation(b, signature))
     b.types.setdefault(name, signature)
 
     def again() -> Expr:
-        return name(ops.minimum(times, const(3)) - const(1), b.like(found))
+        return name(ops.minimum(times, const(3)) - const(1), b.like(its_type))
 
     loop = b.block([value] if is_global else [*b.scope, value], b.pick([1, 2]), b.moves, again)
-    function = Function([times, value], If(ops.greater(times, const(0)), loop, value), found)
+    function = Function([times, value], If(ops.greater(times, const(0)), loop, value), its_type)
     if isinstance(name, GlobalVar):
         b.functions[name.name_hint] = function
     else:
@@ -193,17 +196,17 @@ def _recursion(b: Builder) -> None:
     _offer(b, name)
 
 
-_ALWAYS: list[Move] = [calls.unary, calls.binary, calls.binary]
+_ALWAYS: list[Move] = [operator_moves.unary, operator_moves.binary, operator_moves.binary]
 _MOVES: dict[str, list[Move]] = {
     "inputs": [_input],
-    "unknown": [_unknown],
-    "constants": [_constant, calls.filled],
+    "unknown": [_input_with_unknowns],
+    "constants": [_constant, operator_moves.filled],
     "duplicates": [_duplicate],
-    "dtypes": [calls.logic],
-    "shapes": [calls.shapes],
-    "chains": [calls.chain],
-    "layers": [calls.layer, calls.layer],
-    "tuples": [_tuple, _field, calls.parts],
+    "dtypes": [operator_moves.logic],
+    "shapes": [operator_moves.shapes],
+    "chains": [operator_moves.chain],
+    "layers": [operator_moves.layer, operator_moves.layer],
+    "tuples": [_tuple, _field, operator_moves.parts],
     "let": [_let, _let_as_value],
     "if": [_branch],
     "closures": [_closure, _call],
@@ -232,7 +235,7 @@ has `let` and `if`, and some `layers` return tuples.
 
 def programs(features: Collection[str] = FEATURES) -> st.SearchStrategy[IRModule]:
     """Return a Hypothesis strategy for modules with the given `FEATURES`."""
-    moves = _moves(features)
+    moves = _moves_for(features)
     steps = st.lists(st.binary(min_size=STEP_BYTES, max_size=STEP_BYTES), max_size=10)
     # Hypothesis keeps a list short, so it takes a few of them to make an interesting program.
     return st.tuples(steps, steps, steps).map(lambda parts: _grow([*chain(*parts)], moves))
@@ -247,10 +250,10 @@ def random_program(
     """
     random = Random(seed)
     steps = random.randint(3, 30) if start is None else random.randint(0, 4)
-    return _grow([random.randbytes(STEP_BYTES) for _ in range(steps)], _moves(features), start)
+    return _grow([random.randbytes(STEP_BYTES) for _ in range(steps)], _moves_for(features), start)
 
 
-def _moves(features: Collection[str]) -> list[Move]:
+def _moves_for(features: Collection[str]) -> list[Move]:
     features = [features] if isinstance(features, str) else features
     for feature in features:
         if feature not in _MOVES:
@@ -280,5 +283,6 @@ def _loose_ends(b: Builder) -> Expr:
     if others and _tuple in b.moves:
         return Tuple([*others, last])
     alike = [value for value in others if at_run_time(b.type(value)) == at_run_time(b.type(last))]
-    is_bool = isinstance(found := b.type(last), TensorType) and found.dtype == "bool"
+    last_type = b.type(last)
+    is_bool = isinstance(last_type, TensorType) and last_type.dtype == "bool"
     return reduce(ops.maximum if is_bool else ops.add, [*alike, last])

@@ -47,29 +47,29 @@ def reduce(
 
     def is_better(candidate: IRModule) -> bool:
         try:
-            if _size(candidate) >= _size(best):
+            if _edge_count(candidate) >= _edge_count(best):
                 return False
             infer_type(candidate)
             return bool(still_fails(candidate))
         except Error:
-            return False
+            return False  # On to the next cut.
 
     calls = sum(isinstance(node, Call) for f in best.values() for node in post_order(f))
     # The bar has no clock, so that a saved notebook is the same on every run.
     with tqdm(
-        total=_size(best),
+        total=_edge_count(best),
         bar_format=f"Reducing a program of {plural(calls, 'call')} {{bar}}",
         leave=False,
         disable=None if progress else True,  # None hides it where the output goes to a file.
     ) as bar:
         while (smaller := next(filter(is_better, _candidates(best)), None)) is not None:
-            bar.update(_size(best) - _size(smaller))
+            bar.update(_edge_count(best) - _edge_count(smaller))
             best = smaller
-        bar.update(_size(best))  # In a notebook, a bar that stops short turns red.
+        bar.update(_edge_count(best))  # In a notebook, a bar that stops short turns red.
     return best
 
 
-def _size(mod: IRModule) -> int:
+def _edge_count(mod: IRModule) -> int:
     """Count the edges. Every step makes this smaller, so the search ends."""
     return sum(use_counts(function).total() for function in mod.values())
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from minitvm.budget import author
 from minitvm.ir import Expr, GlobalVar, IRModule, TensorType, Var
-from minitvm.ir.types import tuple_text
+from minitvm.ir.types import DTYPES, tuple_text
 from minitvm.text.values import format_value
 
 MAX_LINES = 40
@@ -100,9 +100,9 @@ def show(value: Any) -> str:
             return f"@{value.name_hint}"
         case Expr() | IRModule():
             return str(value).rstrip()
-        case np.ndarray() | np.generic() if value.dtype.kind in "biuf":
-            kind = TensorType(value.shape, value.dtype.name)
-            return f"{format_value(np.asarray(value))} as {kind}"
+        case np.ndarray() | np.generic() if value.dtype.name in DTYPES:
+            its_type = TensorType(value.shape, value.dtype.name)
+            return f"{format_value(np.asarray(value))} as {its_type}"
         case Mapping() if value:
             return "\n".join(_entry(key, item) for key, item in value.items())
         case tuple() if hasattr(value, "_asdict"):

@@ -8,7 +8,7 @@ from numpy.random import Generator, default_rng
 from minitvm.errors import MAX_TENSOR_BYTES, EvaluationError
 from minitvm.ir import Expr, IRModule, TensorType, TupleType, Type
 from minitvm.ir.module import as_module
-from minitvm.ir.types import Array
+from minitvm.ir.types import Array, is_float
 
 UNKNOWN_EXTENT = 2
 """What each `?` turns out to be in a random input."""
@@ -35,9 +35,17 @@ def random_value(of: Type | None, random: Generator) -> Any:
     shape = [UNKNOWN_EXTENT if dim is None else dim for dim in of.shape]
     if np.prod(shape, dtype=float) * np.dtype(of.dtype).itemsize > MAX_TENSOR_BYTES:
         raise EvaluationError(f"An input of {of} is past the limit of {MAX_TENSOR_BYTES:,} bytes.")
-    whole = [1, 2, 3, 4, 5, -1, -2, -3]
-    choices = {"b": [0, 1], "u": [1, 2, 3, 200], "i": whole, "f": [*whole, 0.25, 0.5, -0.5, 1.5]}
-    return np.asarray(random.choice(np.array(choices[np.dtype(of.dtype).kind], of.dtype), shape))
+    return np.asarray(random.choice(np.array(_easy_numbers(of.dtype), of.dtype), shape))
+
+
+def _easy_numbers(dtype: str) -> list[float]:
+    """List the numbers from which a random tensor's elements are drawn."""
+    if dtype == "bool":
+        return [False, True]
+    if np.issubdtype(dtype, np.unsignedinteger):
+        return [1, 2, 3, 200]
+    whole: list[float] = [1, 2, 3, 4, 5, -1, -2, -3]
+    return [*whole, 0.25, 0.5, -0.5, 1.5] if is_float(dtype) else whole
 
 
 def same_value(expected: Any, actual: Any, *, exact: bool = False) -> bool:
@@ -52,7 +60,7 @@ def same_value(expected: Any, actual: Any, *, exact: bool = False) -> bool:
         return False
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return False
-    if exact or expected.dtype.kind != "f":
+    if exact or not np.issubdtype(expected.dtype, np.floating):
         return np.array_equal(expected, actual, equal_nan=True)
     return _close(expected, actual)
 

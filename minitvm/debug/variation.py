@@ -29,9 +29,9 @@ def _cuts(result: Expr, types: Mapping[Expr, Type], random: Random) -> dict[Expr
     for node in reversed(post_order(result, enter_primitives=False)):
         for child in node.children():
             distance.setdefault(child, distance[node] + 1)
-        kind = types.get(node)
+        node_type = types.get(node)
         if isinstance(node, Constant) and random.random() < 0.3:
-            cuts[node] = Constant(random_value(kind, default_rng(random.getrandbits(32))))
-        elif distance[node] >= reach and node.children() and isinstance(kind, TensorType):
-            cuts[node] = Var(f"in{len(cuts)}", kind)
+            cuts[node] = Constant(random_value(node_type, default_rng(random.getrandbits(32))))
+        elif distance[node] >= reach and node.children() and isinstance(node_type, TensorType):
+            cuts[node] = Var(f"in{len(cuts)}", node_type)
     return cuts

@@ -5,7 +5,7 @@ from hypothesis import Phase, find, settings
 
 import minitvm as mt
 from minitvm.debug import FEATURES, programs, random_inputs, random_program
-from minitvm.ir.traversal import is_primitive, op_name, use_counts
+from minitvm.ir.traversal import calls, is_primitive, use_counts
 from minitvm.ir.types import compatible, is_static
 from minitvm.ops.apply import type_of
 
@@ -26,7 +26,9 @@ def test_a_seed_decides_the_program():
 
 
 def test_all_43_operators_turn_up(typed):
-    assert len({op_name(node) for _, types in typed for node in types} - {None}) == 43
+    callees = {node.op for _, types in typed for node in types if isinstance(node, mt.Call)}
+    operators = {callee for callee in callees if isinstance(callee, mt.Op)}
+    assert len(operators) == 43
 
 
 def is_closure(node, mod):
@@ -41,8 +43,8 @@ def calls_itself(node):
     return isinstance(node, mt.Let) and node.var in mt.post_order(node.value)
 
 
-def twice(name):
-    return lambda node, *_: op_name(node) == name and op_name(node.args[0]) == name
+def twice(op):
+    return lambda node, *_: calls(node, op) and calls(node.args[0], op)
 
 
 SIGHTS = {
@@ -58,7 +60,7 @@ SIGHTS = {
         isinstance(node, mt.Let) and use_counts(mod["main"])[node] > 1
     ),
     "an if with ?": lambda node, _, types: isinstance(node, mt.If) and not is_static(types[node]),
-    **{f"two {name}s": twice(name) for name in ("cast", "reshape", "transpose")},
+    **{f"two {op.name}s": twice(op) for op in (mt.cast, mt.reshape, mt.transpose)},
 }
 
 
