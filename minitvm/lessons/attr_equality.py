@@ -25,6 +25,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
 ]
 
 Equality = Callable[[Any, Any], bool]
@@ -66,23 +67,28 @@ class CSE(mt.transform.EliminateCommonSubexpr):
 def predict() -> Quiz:
     """Ask what the other order gives."""
     options = {
-        "(1, 1)": "That is what a merge would give. But is this pair merged in both orders?",
-        "(3, 3)": "A merge keeps the earlier call, and that is now the split at [1].",
-        "(1, 3)": "Yes, the right result. In this order nothing is merged. Next, see why.",
-        "A type error": "Each first part is summed to a scalar, so even a merge is well typed.",
+        "(1, 1)": "You would get that if the two splits were merged again. In this order, the "
+        "pass leaves both of them alone.",
+        "(3, 3)": "A merge keeps the earlier call, and that is now the split at `[1]`. So a merge "
+        "could not give a 3.",
+        "(1, 3)": "Yes. In this order the pass merges nothing, and so the result is right. The "
+        "table below shows why the order matters.",
+        "A type error": "Each first part is summed to a single number. So the types would fit "
+        "even if the splits were merged.",
     }
     question = (
-        "Swap the results, so that the pass meets the split at `[1]` before the split into `2`. "
-        "The program should now give (1, 3). What does it give after the faulty pass?"
+        "Suppose that we swap the two sums, so that the pass meets the split at `[1]` first, and "
+        "the split into `2` second. The program should now give (1, 3). What does it give after "
+        "the faulty pass?"
     )
     return views.quiz(question, options, answer="(1, 3)")
 
 
-_CUTS = {setting_text(cuts): cuts for cuts in [1, 2, 4, (1,), (2,), (1, 3)]}
+_SPLIT_SETTINGS = {setting_text(cuts): cuts for cuts in [1, 2, 4, (1,), (2,), (1, 3)]}
 
 
 def _draw(one: Any, other: Any, swapped: bool, fixed: bool) -> views.Panel:
-    equal, cuts = after if fixed else before, list(_CUTS.values())
+    equal, cuts = after if fixed else before, list(_SPLIT_SETTINGS.values())
     earlier, later = (other, one) if swapped else (one, other)
     x = mt.var("x", shape=(4,))
     sums = [mt.sum(mt.TupleGetItem(mt.split(x, each), 0)) for each in (earlier, later)]
@@ -95,12 +101,13 @@ def _draw(one: Any, other: Any, swapped: bool, fixed: bool) -> views.Panel:
     marks = {(i, j): "bad" for i, j in cells if answers[i][j] == "yes" != answers[j][i]}
     marks[cuts.index(later), cuts.index(earlier)] = "current"
     table = views.column(
-        views.table(answers, marks, header=_CUTS, index=_CUTS),
-        views.legend({"current": "asked now", "bad": "yes, but no the other way round"}),
+        views.table(answers, marks, header=_SPLIT_SETTINGS, index=_SPLIT_SETTINGS),
+        views.legend({"current": "the pass asks this", "bad": "equal in one order only"}),
     )
+    answer = "yes, so it merges the calls" if equal(later, earlier) else "no, so both calls stay"
     sentence = (
         f"The pass asks whether `{setting_text(later)}` equals `{setting_text(earlier)}`. "
-        f"{'Yes: it merges the calls' if equal(later, earlier) else 'No: both calls stay'}. "
+        f"The answer is {answer}. "
         f"The program gave {wanted}, and now gives {found}."
     )
     titles = ["Does the later value (row) equal the earlier (column)?", "After the pass"]
@@ -114,14 +121,28 @@ def investigate() -> views.View:
     """Show the table of equality, and what one of its cells does to two splits."""
     return views.explore(
         _draw,
-        one=views.choice("One split", _CUTS, 2),
-        other=views.choice("Then another", _CUTS, (1,)),
+        one=views.choice("First split", _SPLIT_SETTINGS, 2),
+        other=views.choice("Second split", _SPLIT_SETTINGS, (1,)),
         swapped=views.checkbox("Swap them"),
         fixed=views.checkbox("After the commit"),
     )
 
 
-def _lists(a: Any, b: Any) -> int:
+def read_source() -> Quiz:
+    """Ask which attributes the compiler's `attrs_key` finds equal."""
+    answer = "`{'axis': 1, 'keepdims': True}` and `{'keepdims': True, 'axis': 1}`"
+    options = {
+        "`{'axis': 1}` and `{'axis': 1.0}`": "Python's `==` finds these equal. But `repr` writes "
+        "`1` for one and `1.0` for the other, so the keys differ.",
+        answer: "Yes. `sorted` puts the names in one order before they are written out, so the "
+        "order in which you gave them makes no difference.",
+        "`{'axis': (0, 1)}` and `{'axis': (1, 0)}`": "`sorted` only puts the attributes in order "
+        "of their names. It leaves the numbers inside a value as they are.",
+    }
+    return views.quiz("Which two sets of attributes get the same key?", options, answer)
+
+
+def _list_count(a: Any, b: Any) -> int:
     return isinstance(a, tuple) + isinstance(b, tuple)
 
 
@@ -135,13 +156,15 @@ def _judge_test(version: Equality, test: Callable[[Equality], None]) -> None:
 
 _FAULTY: dict[str, Equality] = {
     "the original": before,
-    "symmetric, by saying yes both ways": lambda a, b: before(a, b) or before(b, a),
+    "finds a list and a number equal in both orders": lambda a, b: before(a, b) or before(b, a),
     "takes a list of one number for that number": lambda a, b: a in (b, (b,)) or b == (a,),
     "stops at the end of the shorter list": lambda a, b: (
-        all(map(after, a, b)) if _lists(a, b) == 2 else after(a, b)
+        all(map(after, a, b)) if _list_count(a, b) == 2 else after(a, b)
     ),
-    "mended, but not for a list inside a list": lambda a, b: before(a, b) and _lists(a, b) != 1,
-    "never finds two lists equal": lambda a, b: after(a, b) and _lists(a, b) != 2,
+    "still has the fault for a list inside a list": lambda a, b: (
+        before(a, b) and _list_count(a, b) != 1
+    ),
+    "never finds two lists equal": lambda a, b: after(a, b) and _list_count(a, b) != 2,
 }
 check_pin = Pin("attr_equality.pin", "test_equal", _judge_test, after, _FAULTY)
 

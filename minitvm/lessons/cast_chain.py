@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import debug, views
-from minitvm.ir.types import DTYPES, Array
+from minitvm.ir.types import DTYPES, Array, is_float, is_integer
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
 from minitvm.views.quizzes import Quiz
 
@@ -23,6 +23,7 @@ __all__ = [
     "check_transfer",
     "investigate",
     "predict",
+    "read_source",
     "upstream",
 ]
 
@@ -34,7 +35,8 @@ def describe(dtype: str) -> tuple[int, int]:
     """Return a dtype's family and its width in bits. To TVM, bool is a uint of one bit."""
     if dtype == "bool":
         return UINT, 1
-    return "iuf".index(dtype[0]), 8 * np.dtype(dtype).itemsize
+    families = {"i": INT, "u": UINT, "f": FLOAT}
+    return families[np.dtype(dtype).kind], 8 * np.dtype(dtype).itemsize
 
 
 def before(source: str, middle: str, target: str) -> bool:
@@ -73,7 +75,7 @@ def edge_values(dtype: str) -> Array:
     """Return the values of a dtype at which a cast may wrap, round or overflow, simplest first."""
     whole = [sign * (2**k + step) for k in range(65) for step in (-1, 0, 1) for sign in (1, -1)]
     whole.append(2**60 + 2**36 + 1)  # Rounding this twice differs from rounding it once.
-    if "int" in dtype:
+    if is_integer(dtype):
         return np.array(
             [n for n in whole if np.iinfo(dtype).min <= n <= np.iinfo(dtype).max], dtype
         )
@@ -90,7 +92,7 @@ def cast(values: Array, *dtypes: str) -> tuple[Array, Array]:
     defined = np.ones(values.shape, bool)
     with np.errstate(all="ignore"):
         for dtype in dtypes:
-            if values.dtype.kind == "f" and "int" in dtype:
+            if is_float(values.dtype.name) and is_integer(dtype):
                 whole, limits = np.trunc(values.astype(float)), np.iinfo(dtype)
                 defined &= (float(limits.min) <= whole) & (whole < float(limits.max + 1))
             values = values.astype(dtype)
@@ -108,12 +110,14 @@ def counterexample(source: str, middle: str, target: str) -> tuple[Any, Any, Any
     return None
 
 
-def _run(rule: Rule, value: Any, source: str, middle: str, target: str) -> tuple[Any, Any]:
+def _run_both_ways(
+    rule: Rule, value: Any, source: str, middle: str, target: str
+) -> tuple[Any, Any]:
     """Run two casts on a value, as written and as the pass leaves them."""
     x = mt.var("x", shape=(), dtype=source)
     chain = mt.IRModule.from_expr(mt.cast(mt.cast(x, middle), target))
     data = np.array(value, source)
-    require("float" in source or data == value, f"{value} is no value of `{source}`.")
+    require(is_float(source) or data == value, f"{value} is no value of `{source}`.")
     require(cast(data, middle, target)[1], "That float does not fit: its cast is undefined.")
     return mt.evaluate(chain, data), mt.evaluate(Simplify(rule)(chain), data)
 
@@ -121,11 +125,17 @@ def _run(rule: Rule, value: Any, source: str, middle: str, target: str) -> tuple
 def predict() -> Quiz:
     """Ask whether the faulty pass drops every cast that loses something."""
     options = {
-        "300: the cast to int8 is dropped too": "A fair guess. But the pass is not that careless.",
-        "44: the cast to int8 stays": "Yes. It knows that int8 is narrow. So why not bool?",
-        "127: the cast to int8 stays": "A cast does not stop at the limit. It wraps round.",
+        "300: the cast to int8 is dropped too": "That is a fair guess, but the pass is not so "
+        "careless. It keeps this cast.",
+        "44: the cast to int8 stays": "Yes. The pass sees that `int8` is too narrow, and 300 wraps "
+        "round to 300 − 256. So why does it not see that `bool` is narrower still?",
+        "127: the cast to int8 stays": "The cast does stay. But a number that is too large does "
+        "not stop at the limit: it wraps round.",
     }
-    question = "Put `int8` in place of `bool`. What does 300 give after the faulty pass?"
+    question = (
+        "Suppose that the program casts to `int8` in place of `bool`, and then back to `int32`. "
+        "An `int8` holds −128 to 127. What does the input 300 give after the faulty pass?"
+    )
     return views.quiz(question, options, answer="44: the cast to int8 stays")
 
 
@@ -135,11 +145,11 @@ def _draw(rule: Rule, source: str, middle: str, target: str) -> views.Panel:
         state = "bad" if counterexample(start, via, target) else "good"
         marks[i, j] = state if rule(start, via, target) else "faint"
     state = marks[DTYPES.index(source), DTYPES.index(middle)]
-    story = "No edge value needs it."
+    story = "Every edge value gives the same result with that cast as without it."
     if found := counterexample(source, middle, target):
         story = "It is needed: {} gives {} with it, and {} without.".format(*found)
     if found and state == "bad":
-        written, simplified = _run(rule, found[0], source, middle, target)
+        written, simplified = _run_both_ways(rule, found[0], source, middle, target)
         story = f"For {found[0]}, the program gave {written.item()}, and now {simplified.item()}."
     verb = "keeps" if state == "faint" else "drops"
     verdict = f"`{source} → {middle} → {target}`, at the ●: the pass {verb} the middle cast."
@@ -170,22 +180,38 @@ def investigate() -> views.View:
     )
 
 
-def _judge_run(rule: Rule, case: tuple[Any, ...]) -> None:
+def read_source() -> Quiz:
+    """Ask in which chain the compiler's `can_skip` keeps the middle cast."""
+    answer = "`int16 → float32 → int8`"
+    options = {
+        "`int16 → int32 → int8`": "The middle is no float, so `via_float` is false and the cast "
+        "goes. A number such as 300 wraps round to 44 either way.",
+        "`int16 → float32 → int32`": "Here `via_float` is true. But `int32` holds every `int16`, "
+        "so the last line still lets the cast go.",
+        answer: "Yes. `via_float` is true, and `int8` cannot hold every `int16`. The cast of 300.0 "
+        "to `int8` is undefined, and our compiler takes care not to change even what your machine "
+        "makes of that.",
+    }
+    question = "In which of these chains does our compiler keep the middle cast?"
+    return views.quiz(question, options, answer)
+
+
+def _judge_case(rule: Rule, case: tuple[Any, ...]) -> None:
     message = 'A case is `(value, source, middle, target)`, with dtypes such as `"int8"`.'
     require(len(case) == 4 and all(dtype in DTYPES for dtype in case[1:]), message)
-    compare(*_run(rule, *case), exact=True)
+    compare(*_run_both_ways(rule, *case), exact=True)
 
 
 _FAULTY: dict[str, Rule] = {
     "the original": before,
-    "makes an exception of bool alone": lambda s, m, t: before(s, m, t) and m != "bool",
-    "trusts any step up that is no narrower, as the commit does": upstream,
+    "the original, with an exception for bool": lambda s, m, t: before(s, m, t) and m != "bool",
+    "the commit's own fix, which only counts bits": upstream,
     "careful with floats, but trusts a wider uint": lambda s, m, t: (
-        upstream(s, m, t) if "uint" in m else after(s, m, t)
+        upstream(s, m, t) if np.issubdtype(m, np.unsignedinteger) else after(s, m, t)
     ),
     "trusts what NumPy calls a safe cast": lambda s, m, t: np.can_cast(s, m),
 }
-check_pin = Pin("cast_chain.pin", "chains", _judge_run, after, _FAULTY, kind=list[tuple[Any, ...]])
+check_pin = Pin("cast_chain.pin", "chains", _judge_case, after, _FAULTY, kind=list[tuple[Any, ...]])
 
 
 def _plain_widening(source: str, middle: str, target: str) -> bool:
@@ -193,7 +219,7 @@ def _plain_widening(source: str, middle: str, target: str) -> bool:
     if family == middle_family:
         return bits <= middle_bits
     if middle == "float32":
-        return bits <= 16 and "float" in target
+        return bits <= 16 and is_float(target)
     return (family, middle_family) == (UINT, INT) and bits < middle_bits
 
 
@@ -207,8 +233,12 @@ def _judge(rule: Rule, chain: tuple[str, str, str]) -> None:
         raise Wrong("You drop a cast that is needed.", dict(evidence))
 
 
-_TELLING = [("int32", "bool", "int32"), ("int8", "uint8", "int32"), ("int32", "float32", "int32")]
-_CHAINS = list(dict.fromkeys([*_TELLING, *product(DTYPES, repeat=3)]))
+_TRIED_FIRST = [
+    ("int32", "bool", "int32"),
+    ("int8", "uint8", "int32"),
+    ("int32", "float32", "int32"),
+]
+_CHAINS = list(dict.fromkeys([*_TRIED_FIRST, *product(DTYPES, repeat=3)]))
 check = Check("cast_chain.fix", "can_skip", _judge, _CHAINS, show=" → ".join)
 
 
@@ -221,14 +251,14 @@ def _clips(steps: list[Any], dtype: str = "float32") -> mt.Function:
     return mt.Function([x], body)
 
 
-def _size(function: mt.Expr) -> int:
+def _node_count(function: mt.Expr) -> int:
     return sum(not isinstance(node, mt.Op | mt.Constant) for node in mt.post_order(function))
 
 
-def _same_results(function: mt.Function, result: mt.Expr) -> None:
+def _require_same_results(function: mt.Function, result: mt.Expr) -> None:
     """Run both programs on the edge values. If they differ, find one value that shows it."""
-    kind: Any = function.params[0].type_annotation
-    values = edge_values(kind.dtype)
+    input_type: Any = function.params[0].type_annotation
+    values = edge_values(input_type.dtype)
     expected, actual = mt.evaluate(function, values), mt.evaluate(result, values)
     if not debug.same_value(expected, actual, exact=True):
         for x in [*values.reshape(-1, 1), values]:
@@ -240,8 +270,10 @@ def _same_results(function: mt.Function, result: mt.Expr) -> None:
 
 def _judge_clips(mutator: type[mt.ExprMutator], function: mt.Function) -> None:
     result = mutator().visit(function)
-    _same_results(function, result)
-    require(_size(result) <= _size(function), "The program has grown.", your_result=result)
+    _require_same_results(function, result)
+    require(
+        _node_count(result) <= _node_count(function), "The program has grown.", your_result=result
+    )
     for node in mt.post_order(result):
         match node:
             case mt.Call(mt.clip, [mt.Call(mt.clip, _, inner)], outer):
@@ -249,7 +281,7 @@ def _judge_clips(mutator: type[mt.ExprMutator], function: mt.Function) -> None:
                 require(apart, "Two clips in a row still overlap.", your_result=result)
 
 
-_RANGES: list[list[Any]] = [
+_CLIP_CHAINS: list[list[Any]] = [
     [(-3, 2), (0, 3)],
     [(0, 3), (-3, 2)],
     [(-3, -1), (1, 2)],
@@ -270,7 +302,7 @@ _RANGES: list[list[Any]] = [
     [(-3, 2), (0, 3), lambda chain: mt.zeros((), "float32") - chain],
     [(-20 + n, 20 + n) for n in range(12)],
 ]
-_PROGRAMS = [_clips(steps) for steps in _RANGES]
+_PROGRAMS = [_clips(steps) for steps in _CLIP_CHAINS]
 _PROGRAMS += [_clips([(-1 / 3, 2), (-2, 0.1)], "float64"), _clips([(-3, 2), (0, 3)], "int32")]
 _BOUND = st.integers(-12, 12).map(lambda quarters: quarters / 4)
 _STEPS = st.sampled_from([mt.negative, mt.nn.relu]) | st.tuples(_BOUND, _BOUND)

@@ -24,6 +24,7 @@ __all__ = [
     "investigate",
     "parse",
     "predict",
+    "read_source",
     "tokens",
     "upstream",
 ]
@@ -109,10 +110,10 @@ def _round_trip(version: type[Before], value: np.floating[Any]) -> tuple[str, bo
         return f"ParseError: {error.message.splitlines()[0]}", False
     if not isinstance(node, mt.Constant):
         return str(node), False
-    return _exactly(node.data), _exactly(node.data) == _exactly(value)
+    return _exact_text(node.data), _exact_text(node.data) == _exact_text(value)
 
 
-def _exactly(value: Any) -> str:
+def _exact_text(value: Any) -> str:
     """Write a number so that only NaNs look alike. Unlike `==`, this tells 0.0 from -0.0."""
     return f"{value.dtype} {value.tolist()!r}"
 
@@ -120,12 +121,18 @@ def _exactly(value: Any) -> str:
 def predict() -> Quiz:
     """Ask which floats survive."""
     options = {
-        "Minus infinity": "It is printed as `-inff`. A sign does not make that word a number.",
-        "NaN": "It is printed as `nanf`, which starts with a letter too.",
-        "1234567": "It parses with no complaint, but as another number. Find it below.",
-        "0.1": "Yes. No float is exactly 0.1, but `0.1f` leads back to the very same one.",
+        "Minus infinity": "It is printed as `-inff`, and the parser refuses that just as it "
+        "refused `inff`.",
+        "NaN": "NaN, or 'not a number', is printed as `nanf`. The parser takes that for a name.",
+        "1234567": "The parser reads it without complaint, but gets a different number. You can "
+        "see which with the slider below.",
+        "0.1": "Yes. No float is exactly 0.1, but the text `0.1f` leads back to the very float "
+        "that was printed.",
     }
-    question = "Before the commit, only one of these `float32` values makes the round trip. Which?"
+    question = (
+        "Before the commit, only one of these `float32` values can be printed and then read back "
+        "unchanged. Which one?"
+    )
     return views.quiz(question, options, answer="0.1")
 
 
@@ -144,7 +151,7 @@ def _draw(version: type[Before], dtype: str, name: str) -> views.Panel:
     value = _edge_values(dtype)[name]
     text, (back, same) = version().write(value), _round_trip(version, value)
     steps = views.table(
-        [[_exactly(value)], [text], [back]],
+        [[_exact_text(value)], [text], [back]],
         {(2, 0): "good" if same else "bad"},
         index=["Goes in", "Is printed as", "Comes back"],
     )
@@ -170,6 +177,20 @@ def investigate() -> views.View:
     )
 
 
+def read_source() -> Quiz:
+    """Ask for which float the compiler's `scalar_text` writes no text."""
+    answer = "Infinity, as a `float64`"
+    options = {
+        "Minus infinity, as a `float32`": "`np.isinf` is true for it, but its dtype is `float32`. "
+        "So it is written as `-inff`, which TVM has read since this lesson's commit.",
+        answer: "Yes. Its text would be `inff64`, which TVM 0.19 refuses. So it is stored as "
+        "bytes after the code.",
+        "Minus zero, as a `float64`": "It is tiny, but `0 < abs(...)` is false for a zero. So it "
+        "is not `denormal`, and is written as `-0f64`.",
+    }
+    return views.quiz("For which of these floats do the lines return `None`?", options, answer)
+
+
 def _judge(version: type[Before], case: Any) -> None:
     """Judge the round trip of a float, or the type of a word."""
     if isinstance(case, str):
@@ -183,12 +204,12 @@ def _judge(version: type[Before], case: Any) -> None:
         raise Wrong("This float does not come back.", {"Printed as": text, "Comes back": back})
 
 
-def _half_fix(unknown: str = "", digits: int = 17, one_zero: bool = False) -> type[Before]:
+def _half_fix(unknown: str = "", digits: int = 17, loses_minus_zero: bool = False) -> type[Before]:
     """Spoil the complete fix: in the words that hold `unknown`, in its digits, or at -0.0."""
 
     class HalfFix(After):
         def write(self, value: np.floating[Any]) -> str:
-            number = 0.0 if one_zero and value == 0 else float(value)
+            number = 0.0 if loses_minus_zero and value == 0 else float(value)
             return f"{number:.{digits}g}{SUFFIXES[value.dtype.name]}"
 
         def classify(self, word: str) -> str:
@@ -198,17 +219,17 @@ def _half_fix(unknown: str = "", digits: int = 17, one_zero: bool = False) -> ty
 
 
 def _show(case: Any) -> str:
-    return repr(case) if isinstance(case, str) else _exactly(case)
+    return repr(case) if isinstance(case, str) else _exact_text(case)
 
 
 _FAULTY = {
     "the original": before,
     "the commit's own fix": upstream,
-    "reads no word with a sign": _half_fix(unknown="-"),
-    "reads infinity, and no other special value": _half_fix(unknown="nan"),
-    "reads no word with the widest suffix": _half_fix(unknown="f64"),
-    "prints enough digits only for narrow floats": _half_fix(digits=9),
-    "takes two equal floats for the same float": _half_fix(one_zero=True),
+    "cannot read a word that starts with a minus sign": _half_fix(unknown="-"),
+    "reads infinity, but not the other float that is a word": _half_fix(unknown="nan"),
+    "cannot read a word for a float of 64 bits": _half_fix(unknown="f64"),
+    "prints too few digits for a float of 64 bits": _half_fix(digits=9),
+    "confuses two floats that `==` finds equal": _half_fix(loses_minus_zero=True),
 }
 _Float = np.float16 | np.float32 | np.float64
 check_pin = Pin("float_text.pin", "floats", _judge, after, _FAULTY, kind=list[_Float], show=_show)
@@ -237,7 +258,7 @@ check = Check(
 
 # Each of these characters carries 14 bits, and one of a word fewer than 6. So a word that holds
 # this name is over twice as long, and a shorter one can only be a key to some table.
-_NOISE = "".join(map(chr, Random(0).choices(range(0x4E00, 0x4E00 + 2**14), k=70)))
+_INCOMPRESSIBLE = "".join(map(chr, Random(0).choices(range(0x4E00, 0x4E00 + 2**14), k=70)))
 
 
 def _word_for(version: type[Any], name: str) -> str:
@@ -253,21 +274,21 @@ def _word_for(version: type[Any], name: str) -> str:
     back = version().read(word)
     require(back == name, "A name does not come back.", name=name, your_word=word, comes_back=back)
     message = "Your word is too short to hold this name. `read` may use nothing but the word."
-    require(name != _NOISE or len(word) > 2 * len(name), message, your_word=word)
+    require(name != _INCOMPRESSIBLE or len(word) > 2 * len(name), message, your_word=word)
     return str(word)
 
 
 def _judge_names(version: type[Any], name: str) -> None:
     """Whatever the code is, a name may look like it. So try the word as a name, too."""
     word = _word_for(version, name)
-    if name != _NOISE:
+    if name != _INCOMPRESSIBLE:
         _word_for(version, word)
         _word_for(version, f"{word}/")
 
 
 _NAMES = ["x", "conv1", "conv/w", "conv_w", "conv:w", "a__b", "0", "v0", "v_", "_x", "", "é", "x\n"]
 _NAMES += ["Conv1", "Conv/W", "conv_2f_w", "v_30", "a//b", " x ", "层1", "x²", "x٣", "e\u0301"]
-_NAMES += ["😀", "a\U0010ffff0", "\0", "block1/" * 12, _NOISE]
+_NAMES += ["😀", "a\U0010ffff0", "\0", "block1/" * 12, _INCOMPRESSIBLE]
 _NAMES += [f"a{chr(code)}1" for code in range(128) if not chr(code).isalnum()]
 check_transfer = Check(
     "float_text.transfer",

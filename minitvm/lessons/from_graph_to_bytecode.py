@@ -1,6 +1,5 @@
 """Lesson 16, a primer: A-normal form, lambda lifting, and bytecode for a register machine."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,9 +8,18 @@ from minitvm import debug, transform, views, vm
 from minitvm.debug.report import show
 from minitvm.lessons import visit_the_arguments
 from minitvm.lessons.checker import Check, Wrong, require
+from minitvm.lessons.checker.programs import calls_in, require_same_value
 from minitvm.vm.bytecode import Instruction, InvokePacked, Ret
 
-__all__ = ["check_anf", "check_compile", "check_lift", "doubled_calls", "follow", "predict"]
+__all__ = [
+    "check_anf",
+    "check_compile",
+    "check_lift",
+    "doubled_calls",
+    "follow",
+    "predict",
+    "read_source",
+]
 
 
 def follow(mod: mt.IRModule) -> views.View:
@@ -63,32 +71,38 @@ def doubled_calls() -> views.View:
 def predict() -> views.quizzes.Quiz:
     """Ask how an `if` fits into a flat list."""
     options = {
-        "Both branches run, and a last instruction picks one result": "That is what `where` does. "
-        "An `if` must run only one branch, or a recursive function would never stop.",
-        "Each branch becomes a function of its own": "It could, but something would still have "
-        "to choose which of the two to call.",
+        "Both branches run, and a last instruction picks one result": "That is how `np.where` "
+        "works. But an `if` must run only one branch, or a function that calls itself in the "
+        "other would never stop.",
+        "Each branch becomes a function of its own": "A compiler could do that, but the list "
+        "would still need some way to call one function and not the other.",
         "Both branches are in the list, and the machine skips one": "Yes. An instruction can "
         "change which instruction comes next.",
     }
-    return views.quiz("A list has no branches. What becomes of an `if`?", options, [*options][2])
+    question = "Bytecode is one straight list. How do you think an `if` fits into it?"
+    return views.quiz(question, options, [*options][2])
 
 
-def _calls(mod: mt.IRModule) -> list[mt.Call]:
-    return [n for f in mod.values() for n in mt.post_order(f) if isinstance(n, mt.Call)]
-
-
-def _same_meaning(original: mt.IRModule, run: Callable[..., Any], **evidence: Any) -> None:
-    for seed in range(3):
-        args = debug.random_inputs(original, seed)
-        expected, actual = mt.evaluate(original, *args), run(*args)
-        evidence |= {"arguments": args, "expected": expected, "actual": actual}
-        require(debug.same_value(expected, actual), "The value has changed.", **evidence)
+def read_source() -> views.quizzes.Quiz:
+    """Ask when the machine moves its program counter on."""
+    options = {
+        "2": "It was 2 when `step` fetched the instruction. But one more line runs before "
+        "`execute` does.",
+        "3": "Yes. `step` adds 1 first. So most instructions can leave `frame.pc` alone, and a "
+        "jump only has to overwrite it.",
+        "6": "It becomes 6 only inside `execute`, once `$2` has been read and found false.",
+    }
+    question = (
+        "Instruction 2 of `magnitude` is `unless $2 goto 6`. Suppose that `$2` is false. What is "
+        "`frame.pc` at the moment when `execute` is called for that instruction?"
+    )
+    return views.quiz(question, options, "3")
 
 
 def _judge_anf(answer: mt.IRModule, _: None) -> None:
     x = mt.var("x", shape=(2,))
     shared = mt.tanh(x)
-    _same_meaning(
+    require_same_value(
         mt.IRModule.from_expr(mt.exp(shared) * (shared - x)), partial(mt.evaluate, answer)
     )
     body = answer["main"].body
@@ -97,22 +111,25 @@ def _judge_anf(answer: mt.IRModule, _: None) -> None:
         flat = all(isinstance(part, mt.Var | mt.Constant) for part in parts)
         require(flat, "Each argument must be a variable.", this_value=body.value)
         body = body.body
-    message = "The result must be a variable that a `let` binds, and not a call or its label."
+    message = (
+        "The result must be a variable that a `let` binds. Give the last call a `let` too. "
+        "(Without the word `let`, `%r = ...` is only a label for the call.)"
+    )
     require(isinstance(body, mt.Var), message)
-    count = len(_calls(answer))
+    count = len(calls_in(answer))
     require(count <= 4, f"The original makes four calls. Yours makes {count}.")
 
 
 def _judge_lift(answer: mt.IRModule, _: None) -> None:
     x, k, b = (mt.var(name, shape=(2,)) for name in "xkb")
     original = mt.IRModule.from_expr(mt.Function([x, k, b], (x * k + b) * k + b))
-    _same_meaning(original, partial(mt.evaluate, answer))
+    require_same_value(original, partial(mt.evaluate, answer))
     inner = [
         n for f in answer.values() for n in mt.post_order(f.body) if isinstance(n, mt.Function)
     ]
     require(not inner, "There is still a function inside another.")
     # Two operators can do the work of four only in a function that runs twice.
-    operators = [call for call in _calls(answer) if isinstance(call.op, mt.Op)]
+    operators = [call for call in calls_in(answer) if isinstance(call.op, mt.Op)]
     message = "Keep the function, as a global, and call it twice. Write its two operators once."
     together = any(set(operators) <= set(mt.post_order(f)) for f in answer.values())
     require(len(operators) <= 2 and together, message)
@@ -144,15 +161,15 @@ def _judge_compile(candidate: Any, mod: mt.IRModule) -> None:
     function = vm.VMFunction("main", main.params, code, main)
     require(code and isinstance(code[-1], Ret), "End with `Ret`.", your_bytecode=function)
     try:
-        _same_meaning(mod, vm.Executable({"main": function}, mod).run, your_bytecode=function)
+        require_same_value(mod, vm.Executable({"main": function}, mod).run, your_bytecode=function)
     except mt.Error as error:
         panels = {"Your bytecode": show(function), "Error": str(error).partition("\n")[0]}
         raise Wrong("The VM cannot run your bytecode.", panels) from error
-    once = sum(isinstance(each, InvokePacked) for each in code) <= len(_calls(mod))
+    once = sum(isinstance(each, InvokePacked) for each in code) <= len(calls_in(mod))
     require(once, "Some call is computed more than once.", your_bytecode=function)
 
 
-_STRAIGHT = [
+_LET_CHAINS = [
     "let %a = exp(%x); %a",
     "let %a = subtract(%y, %x); let %b = multiply(%a, %a); let %c = add(%b, %a); %c",
     "let %a = 2f; let %b = divide(%x, %a); %b",
@@ -176,7 +193,7 @@ def _namesakes() -> mt.IRModule:
     return mt.IRModule.from_expr(mt.Function([x, y, z], body))
 
 
-_PROGRAMS = [mt.parse(f"def @main(%x: float32, %y: float32) {{ {body} }}") for body in _STRAIGHT]
+_PROGRAMS = [mt.parse(f"def @main(%x: float32, %y: float32) {{ {body} }}") for body in _LET_CHAINS]
 _PROGRAMS.append(mt.parse("def @main() { let %a = 2f; let %b = exp(%a); %b }"))
 _CASES = {f"program {number}": mod for number, mod in enumerate(_PROGRAMS, 1)}
 _CASES["two of its variables have the `name_hint` a"] = _namesakes()

@@ -19,7 +19,16 @@ from minitvm.text.values import format_value
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, LoadConst, Move, Ret
 
-__all__ = ["after", "before", "check", "check_pin", "check_transfer", "investigate", "predict"]
+__all__ = [
+    "after",
+    "before",
+    "check",
+    "check_pin",
+    "check_transfer",
+    "investigate",
+    "predict",
+    "read_source",
+]
 
 
 class before(vm.Compiler):
@@ -39,7 +48,7 @@ after = vm.Compiler
 """The built-in compiler has the fix."""
 
 
-def _choosing(choose: Callable[[vm.Compiler, int, int, int], int]) -> type[vm.Compiler]:
+def _with_result_in(choose: Callable[[vm.Compiler, int, int, int], int]) -> type[vm.Compiler]:
     """Make a compiler whose `if` leaves its value in `choose(compiler, cond, true, false)`."""
 
     class HalfFixed(vm.Compiler):
@@ -58,25 +67,28 @@ def _choosing(choose: Callable[[vm.Compiler, int, int, int], int]) -> type[vm.Co
 
 _FAULTY = {
     "the original": before,
-    "the same, with the branches' roles swapped": _choosing(lambda _, cond, true, false: false),
-    "one that protects only the parameters": _choosing(
+    "one that borrows the false branch's register instead": _with_result_in(
+        lambda _, cond, true, false: false
+    ),
+    "one that borrows any register but a parameter's": _with_result_in(
         lambda self, cond, true, false: self.new_register() if true < len(self.params) else true
     ),
-    "one that borrows the condition's register": _choosing(lambda _, cond, true, false: cond),
-    "one that keeps a single spare register for every `if`": _choosing(lambda *_: 1_000_000),
+    "one that borrows the condition's register": _with_result_in(lambda _, cond, true, false: cond),
+    "one that keeps a single spare register for every `if`": _with_result_in(lambda *_: 1_000_000),
 }
 
 
 def predict() -> views.quizzes.Quiz:
     """Ask which change to the program hides the fault."""
     options = {
-        "Make the false branch `negative(%b)`": "The VM then gives −20 for −9. What the false "
-        "branch computes makes no difference to the fault.",
-        "Make the true branch `negative(%a)`": "Yes, although that branch does not even run. "
-        "So the fault lies in how the `if` is compiled.",
-        "Swap the operands: `add(%a, %r)`": "Still 20. Both operands are read after the `if`.",
+        "Make the false branch `negative(%b)`": "The right result is then −9, and the VM gives "
+        "−20. So it does not matter what the false branch computes.",
+        "Make the true branch `negative(%a)`": "Yes, although that branch does not even run! So "
+        "the fault must lie in how the `if` is compiled, and not in what a branch computes.",
+        "Swap the operands: `add(%a, %r)`": "The VM still gives 20. Both operands are read after "
+        "the `if` has finished, so their order makes no difference.",
     }
-    question = "`%c` stays false. Which change makes the VM agree with the interpreter?"
+    question = "We keep `%c` false. Which change to the program makes the VM give the right result?"
     return views.quiz(question, options, [*options][1])
 
 
@@ -103,6 +115,24 @@ def investigate(programs: dict[str, mt.IRModule], *args: Any) -> views.View:
         cond=views.checkbox("%c is true"),
         step=views.slider("Step", steps, 2),
     )
+
+
+def read_source() -> views.quizzes.Quiz:
+    """Ask what the compiler's `compile_block` makes of a `let` with a type of its own."""
+    answer = "They emit a check, and `%y` is in `$0`"
+    options = {
+        "They emit nothing, and `%y` is in `$0`": "That is what happens when the two types are "
+        "the same. Here one has a `?` and the other a 3, so the last line runs.",
+        answer: "Yes. The types differ, so the machine must check that the `?` is really 3. A "
+        "check only reads its register, so `%x` and `%y` can safely be aliases.",
+        "They emit a check, and `%y` is in a new register": "There is a check, but nothing here "
+        "calls `new_register`. The variable is given the register of its value.",
+    }
+    question = (
+        "The parameter `%x` has the type `Tensor[(?), float32]`, and is in `$0`. What do these "
+        "lines do for `let %y: Tensor[(3), float32] = %x`?"
+    )
+    return views.quiz(question, options, answer)
 
 
 def _judge(compiler: type[vm.Compiler], case: tuple[Any, ...], passes: Any = None) -> None:
@@ -171,7 +201,7 @@ check = Check(
 )
 
 
-def _overwrites(function: vm.VMFunction) -> list[int]:
+def _overwrites_seen(function: vm.VMFunction) -> list[int]:
     """Watch the real machine. Each jump tests a parameter of its own, so every path can be run."""
     # What is written makes no difference, so a load can stand for any instruction that writes.
     code: list[Instruction] = [
@@ -193,7 +223,7 @@ _STEPS_FOR_MANY_PATHS = 20_000_000
 
 
 def _judge_verifier(candidate: Any, function: vm.VMFunction) -> None:
-    expected = _overwrites(function)
+    expected = _overwrites_seen(function)
     steps = _STEPS_FOR_MANY_PATHS if len(function.code) > 50 else CHECK_STEPS
     found = Budget(steps).run(candidate, function)
     found = sorted(found) if isinstance(found, list | tuple | set) else found
@@ -210,10 +240,10 @@ def _random_code(numbers: list[tuple[int, int]]) -> vm.VMFunction:
     """Make loads and forward jumps, of which at most four test a condition."""
     code: list[Instruction] = []
     conds = [3, 2, 1, 0]
-    for pc, (kind, n) in enumerate(numbers):
+    for pc, (choice, n) in enumerate(numbers):
         target = min(pc + 1 + n, len(numbers))
-        jump = GotoUnless(conds.pop(), target) if kind == 1 and conds else Goto(target)
-        code.append(jump if kind in (1, 2) else LoadConst(4 + n, np.array(pc)))
+        jump = GotoUnless(conds.pop(), target) if choice == 1 and conds else Goto(target)
+        code.append(jump if choice in (1, 2) else LoadConst(4 + n, np.array(pc)))
     return _bytecode(code)
 
 
@@ -225,9 +255,9 @@ def _many_paths() -> vm.VMFunction:
     return _bytecode([*code, Move(30, 0), Move(31, 0)], 30)
 
 
-_SET = LoadConst(40, np.array(7))
+_LOAD = LoadConst(40, np.array(7))
 _FLAG = mt.var("flag", shape=(), dtype="bool")
-_OTHER_KINDS: list[Instruction] = [
+_OTHER_INSTRUCTIONS: list[Instruction] = [
     bytecode.Check(0, _FLAG),
     bytecode.AllocTuple(1, (0, 0)),
     bytecode.GetField(2, 1, 0),
@@ -241,21 +271,21 @@ check_transfer = Check(
     "overwrites",
     _judge_verifier,
     [
-        _bytecode([_SET, _SET], 1),
+        _bytecode([_LOAD, _LOAD], 1),
         _bytecode([GotoUnless(0, 2), Goto(3), Move(1, 2)], 3),
-        _bytecode([GotoUnless(0, 3), _SET, Goto(4), _SET], 1),
-        _bytecode([GotoUnless(0, 2), _SET, _SET], 1),
-        _bytecode([GotoUnless(0, 3), _SET, Goto(4), replace(_SET, dst=41), _SET], 1),
-        _bytecode([_SET, Goto(3), _SET], 1),
-        _bytecode([GotoUnless(0, 3), _SET, Ret(40), _SET], 1),
+        _bytecode([GotoUnless(0, 3), _LOAD, Goto(4), _LOAD], 1),
+        _bytecode([GotoUnless(0, 2), _LOAD, _LOAD], 1),
+        _bytecode([GotoUnless(0, 3), _LOAD, Goto(4), replace(_LOAD, dst=41), _LOAD], 1),
+        _bytecode([_LOAD, Goto(3), _LOAD], 1),
+        _bytecode([GotoUnless(0, 3), _LOAD, Ret(40), _LOAD], 1),
         _bytecode([Move(0, 1), Move(1, 1), Move(2, 0)], 2),
-        _bytecode([_SET, _SET, _SET], 1),
-        _bytecode([Goto(3), _SET, Goto(3), _SET], 1),
-        _bytecode([Ret(0), _SET, _SET], 1),
-        _bytecode([_SET, GotoUnless(0, 3), Ret(0), _SET], 1),
-        _bytecode([GotoUnless(0, 3), GotoUnless(1, 3), _SET, GotoUnless(2, 4), _SET], 3),
-        _bytecode([GotoUnless(0, 5), GotoUnless(1, 4), _SET, Goto(5), Move(2, 0), _SET], 2),
-        _bytecode(_OTHER_KINDS * 2, 1),
+        _bytecode([_LOAD, _LOAD, _LOAD], 1),
+        _bytecode([Goto(3), _LOAD, Goto(3), _LOAD], 1),
+        _bytecode([Ret(0), _LOAD, _LOAD], 1),
+        _bytecode([_LOAD, GotoUnless(0, 3), Ret(0), _LOAD], 1),
+        _bytecode([GotoUnless(0, 3), GotoUnless(1, 3), _LOAD, GotoUnless(2, 4), _LOAD], 3),
+        _bytecode([GotoUnless(0, 5), GotoUnless(1, 4), _LOAD, Goto(5), Move(2, 0), _LOAD], 2),
+        _bytecode(_OTHER_INSTRUCTIONS * 2, 1),
         _many_paths(),
     ],
     st.lists(st.tuples(st.integers(0, 5), st.integers(0, 3)), max_size=12).map(_random_code),

@@ -1,3 +1,4 @@
+import ast
 import inspect
 import re
 from itertools import product
@@ -5,6 +6,7 @@ from itertools import product
 import pytest
 
 import minitvm as mt
+from minitvm.ir.equality import attrs_key
 from minitvm.lessons import attr_equality as lesson
 
 PIN, FIX, TRANSFER = (f"attr_equality.{word}" for word in ("pin", "fix", "transfer"))
@@ -103,7 +105,7 @@ def test_a_pin_needs_nested_lists_and_must_pass_the_right_version(variant):
         (("tuple(call.attrs.items())", "id(call.attrs)"), "hashes differ"),
         (("tuple(call.attrs.items())", "0"), "Too many"),
         ((", node.data.tobytes()", ""), "Too many"),
-        (("(call.op.name, tuple", "(tuple"), "Too many"),
+        (("(call.op, tuple", "(tuple"), "Too many"),
         (("tuple(args), ", ""), "Too many"),
         (("node.data.tobytes()", "node.data.item()"), "ValueError"),
         (("return hash(node)", "return hash(node.name_hint)"), "AttributeError"),
@@ -169,7 +171,7 @@ def test_an_equality_that_is_nearly_right_fails_on_a_fixed_case(equal):
     assert "Input:" in str(lesson.check(equal))
 
 
-BY_NAME = "sorted(call.args, key=str) if call.op.name in ('add', 'multiply') else call.args"
+BY_NAME = "sorted(call.args, key=str) if call.op in (mt.add, mt.multiply) else call.args"
 CONSTANTS_LAST = "sorted(call.args, key=lambda a: 0 if isinstance(a, mt.Constant) else -id(a))"
 
 
@@ -198,3 +200,10 @@ def test_a_hash_that_suits_only_the_common_calls_fails(variant, edits):
 )
 def test_a_coarser_hash_passes(variant, edit):
     assert lesson.check_transfer(variant(TRANSFER, *edit)).passed
+
+
+def test_the_source_quiz_ticks_the_pair_that_shares_a_key():
+    quiz = lesson.read_source()
+    for at in quiz.positions():
+        one, other = map(ast.literal_eval, re.findall("`(.*?)`", at["option"]))
+        assert ("[good]" in str(quiz.move(**at))) == (attrs_key(one) == attrs_key(other))

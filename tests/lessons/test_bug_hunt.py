@@ -17,7 +17,7 @@ check_fixed_cases = replace(lesson.check_fix, strategy=None)
 # For each number, an edit to the faulty source that mends the network, but not the fault.
 HALF_FIXES = {
     1: ("axis += bias.ndim", "axis = data.ndim - 1"),
-    2: ('"minimum": any', '"minimum": lambda known: known[0]'),
+    2: ("mt.minimum: any", "mt.minimum: lambda known: known[0]"),
     3: ("value not in params", "not isinstance(value, mt.Var)"),
     4: ("copier.m", "copier = vars(self).setdefault(new.args[0], mt.ExprMutator()); copier.m"),
     5: ("text.rstrip(suffix)", 'text.removesuffix("f64").rstrip("f")'),
@@ -110,7 +110,7 @@ def test_switching_an_optimisation_off_fails(number):
 
 
 def test_a_more_cautious_fix_passes():
-    cautious = edited(2, '"minimum": any, ', "")
+    cautious = edited(2, "mt.minimum: any, ", "")
     assert check_fixed_cases(evidence(2).mended_by(cautious)).passed
 
 
@@ -212,7 +212,7 @@ def test_deleting_the_faulty_method_is_no_fix(number, method):
         (7, "<= {1}", "<= {2}"),
         (7, " and not old.attrs.exclude", ""),
         (8, "np.exp(data - shift)", "np.exp(data - shift).astype('float32')"),
-        (9, "isinstance(kind, mt.TensorType) and ", ""),
+        (9, "isinstance(wanted, mt.TensorType) and ", ""),
     ],
 )
 def test_a_fix_that_brings_a_fault_of_its_own_fails(number, old, new):
@@ -221,3 +221,20 @@ def test_a_fix_that_brings_a_fault_of_its_own_fails(number, old, new):
     assert source.count(old) == 1
     exec(source.replace(old, new), names)
     assert not check_fixed_cases(evidence(number).mended_by(names[stage])).passed
+
+
+def test_the_source_quiz_is_right_that_no_ill_typed_cut_is_tested():
+    # One cut takes the transpose out, and so adds a (2, 3) to a (3, 2).
+    x, y = mt.var("x", shape=(2, 3)), mt.var("y", shape=(3, 2))
+    tested = []
+
+    def only_the_whole_fails(mod):
+        tested.append(mod)
+        return len(tested) == 1
+
+    debug.reduce(mt.transpose(x) + y, only_the_whole_fails, progress=False)
+    assert len(tested) > 1
+    assert all(mt.infer_type(mod) for mod in tested)
+    quiz = lesson.read_source()
+    [right] = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    assert "never runs your test" in right

@@ -231,3 +231,10 @@ def test_a_changed_result_is_shown_with_one_value_and_the_merged_clip(variant):
 )
 def test_other_right_merges_pass(variant, edit):
     assert lesson.check_transfer(variant(TRANSFER, *edit)).passed
+
+
+def test_the_source_quiz_ticks_the_chain_that_the_compiler_keeps():
+    quiz = lesson.read_source()
+    for at in quiz.positions():
+        simplified = mt.transform.SimplifyExpr()(program(*at["option"].strip("`").split(" → ")))
+        assert ("[good]" in str(quiz.move(**at))) == (str(simplified).count("cast(") == 2)

@@ -9,6 +9,7 @@ import pytest
 
 import minitvm as mt
 from minitvm.lessons import float_text as lesson
+from minitvm.text.scalars import scalar_text
 
 PIN, FIX, TRANSFER = (f"float_text.{word}" for word in ("pin", "fix", "transfer"))
 WORDS = ["inff", "-inff", "inff64", "nanf", "-nanf16", "inf", "info", "True", "None", "nullptr"]
@@ -278,3 +279,13 @@ def test_a_string_that_doubles_for_ever_is_stopped_early():
 
 def test_the_notebook_tells_of_the_stop_button(notebooks):
     assert any("Kernel > Interrupt" in cell["source"] for cell in notebooks["float_text"].cells)
+
+
+def test_the_source_quiz_ticks_the_float_that_is_stored_as_bytes():
+    quiz = lesson.read_source()
+    floats = [np.float32("-inf"), np.float64("inf"), np.float64(-0.0)]
+    texts = [scalar_text(np.array(value)) for value in floats]
+    assert texts == ["-inff", None, "-0f64"]
+    for at, value, text in zip(quiz.positions(), floats, texts, strict=True):
+        reply, printed = str(quiz.move(**at)), mt.Constant(np.array(value)).astext()
+        assert ("[good]" in reply) == (text is None) == ("#[metadata]" in printed)

@@ -5,6 +5,7 @@ import pytest
 import minitvm as mt
 from minitvm import debug
 from minitvm.lessons import from_graph_to_bytecode as lesson
+from minitvm.vm.machine import Machine
 
 ANF, LIFT, COMPILE = (f"from_graph_to_bytecode.{word}" for word in ("anf", "lift", "compile"))
 
@@ -167,7 +168,24 @@ def test_a_compiler_that_knows_variables_by_name_is_told_of_the_namesakes(answer
 
 
 def test_reports_show_the_arguments_and_the_bytecode(variant):
-    assert "Arguments:" in str(lesson.check_anf(variant(ANF, "(%s, %x)", "(%x, %s)")))
+    assert "Run on:" in str(lesson.check_anf(variant(ANF, "(%s, %x)", "(%x, %s)")))
     report = str(lesson.check_compile(variant(COMPILE, "dst = registers[value]", "pass")))
     assert "Your bytecode:" in report
     assert "holds nothing" in report
+
+
+def test_the_source_quiz_ticks_the_counter_that_execute_sees(notebooks):
+    counters = {}
+
+    class Spy(Machine):
+        def execute(self, instruction, frame):
+            counters[str(instruction)] = frame.pc
+            super().execute(instruction, frame)
+
+    magnitude = notebooks["from_graph_to_bytecode"].names_before(LIFT)["magnitude"]
+    machine = Spy(mt.vm.compile(magnitude, passes=[]), [3], None)
+    while machine.stack:
+        machine.step()
+    quiz = lesson.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    assert right == [str(counters["unless $2 goto 6"])]

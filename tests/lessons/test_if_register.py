@@ -6,6 +6,7 @@ import pytest
 
 import minitvm as mt
 from minitvm.lessons import if_register as lesson
+from minitvm.vm import bytecode
 
 PIN, FIX, TRANSFER = (f"if_register.{word}" for word in ("pin", "fix", "transfer"))
 
@@ -261,3 +262,12 @@ def test_a_verifier_that_searches_afresh_for_each_pair_of_instructions_passes(an
             return tuple(twice | {pc for pc in live if code[pc].dst < len(function.params)})
     """
     assert lesson.check_transfer(answer(TRANSFER, source)).passed
+
+
+def test_the_source_quiz_ticks_what_the_compiler_emits():
+    mod = mt.parse("def @main(%x: Tensor[(?), float32]) { let %y: Tensor[(3), float32] = %x; %y }")
+    check, ret = mt.vm.compile(mod, passes=[]).functions["main"].code
+    assert isinstance(check, bytecode.Check)
+    quiz = lesson.read_source()
+    right = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    assert right == [f"They emit a check, and `%y` is in `${ret.src}`"]

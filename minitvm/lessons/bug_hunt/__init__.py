@@ -4,20 +4,39 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import minitvm as mt
-from minitvm import debug
+from minitvm import debug, views
 from minitvm.lessons.bug_hunt import stages
 from minitvm.lessons.bug_hunt.faults import EASY_WORK, FAULTS, NEIGHBOURS
 from minitvm.lessons.bug_hunt.hunt import NETWORK_TEXT, STAGES, Answer, Hunt, to_module, trials
 from minitvm.lessons.checker import Check, Report, Wrong, require
 from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
+from minitvm.lessons.checker.programs import calls_in
 
-__all__ = ["NETWORK_TEXT", "Hunt", "check_fix", "check_program", "check_stage"]
+__all__ = ["NETWORK_TEXT", "Hunt", "check_fix", "check_program", "check_stage", "read_source"]
 
 MAX_CALLS = 5
 
 
+def read_source() -> views.quizzes.Quiz:
+    """Ask what `debug.reduce` does with a cut that leaves the program ill typed."""
+    answer = "It rejects the cut, and never runs your test on it"
+    options = {
+        "It runs your test on it, and keeps the cut if it still fails": "Your test comes after "
+        "`infer_type`, which raises an error for this program. So that line is never reached.",
+        answer: "Yes. `infer_type` raises, and the `except` turns that into a no. Otherwise the "
+        "search could end on a program that fails only because the cuts have broken it.",
+        "It stops, and shows you the type error": "`infer_type` does raise an error, but the "
+        "`except` catches it, and the search goes on with the next cut.",
+    }
+    question = (
+        "One cut leaves a smaller program in which the shapes no longer fit together. What does "
+        "`reduce` do with that program?"
+    )
+    return views.quiz(question, options, answer)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class _Step(Check):
+class _ChainedCheck(Check):
     """A check that repeats the one before it, so that all three concern one number."""
 
     earlier: Check | None = None
@@ -39,24 +58,30 @@ def _judge_stage(answer: Answer, _: None) -> None:
     names = ", ".join(f"`{name}`" for name in STAGES)
     require(answer.stage in STAGES, f"Name one of the stages: {names}.")
     right = answer.stage == FAULTS[answer.number].stage
-    require(right, f"In number {answer.number}, `{answer.stage}` is sound.")
+    require(right, f"In number {answer.number}, `{answer.stage}` has no fault.")
 
 
-def _sound(answer: Answer) -> Hunt:
+def _without_fault(answer: Answer) -> Hunt:
     return Hunt(answer.number).replacing(answer.stage, getattr(stages, answer.stage))
 
 
 def _judge_program(answer: Answer, _: None) -> None:
     require(answer.program not in (None, ...), "Add a program, with `shown_by`.")
     mod = to_module(answer.program)
-    calls = sum(isinstance(node, mt.Call) for f in mod.values() for node in mt.post_order(f))
-    require(calls <= MAX_CALLS, f"It has {calls} calls, and may have at most {MAX_CALLS}.")
+    calls = len(calls_in(mod))
+    require(
+        calls <= MAX_CALLS, f"Your program has {calls} calls, and may have at most {MAX_CALLS}."
+    )
     shows = not Hunt(answer.number).test(mod).passed
     require(shows, f"Compiler number {answer.number} gets this program right.", program=mod)
-    require(_sound(answer).test(mod).passed, "It goes wrong even without the fault.", program=mod)
+    require(
+        _without_fault(answer).test(mod).passed,
+        "It goes wrong even without the fault.",
+        program=mod,
+    )
 
 
-def _effort(hunt: Hunt) -> dict[str, int]:
+def _cost_of_easy_work(hunt: Hunt) -> dict[str, int]:
     steps = list(hunt.compile(EASY_WORK).trace(*debug.random_inputs(EASY_WORK)))
     return {"instructions run": len(steps), "registers": len(steps[-1].registers)}
 
@@ -71,7 +96,7 @@ def _judge_fix(answer: Answer, case: mt.IRModule | None) -> None:
             "The result is wrong." if case else "Your program still goes wrong.", *report.rows
         )
     if case is None:
-        yours, enough = _effort(mended), _effort(_sound(answer))
+        yours, enough = _cost_of_easy_work(mended), _cost_of_easy_work(_without_fault(answer))
         works = all(yours[what] <= enough[what] for what in yours)
         message = "The stage has stopped doing its job."
         require(works, message, program=EASY_WORK, a_right_stage_needs=enough, yours_needs=yours)
@@ -80,10 +105,14 @@ def _judge_fix(answer: Answer, case: mt.IRModule | None) -> None:
 
 
 _SHARED: dict[str, Any] = {"kind": Answer, "steps": 1_000_000}
-check_stage = _Step(
-    "bug_hunt.stage", "diagnosis", _judge_stage, closing="That is number {0}'s stage.", **_SHARED
+check_stage = _ChainedCheck(
+    "bug_hunt.stage",
+    "diagnosis",
+    _judge_stage,
+    closing="That is the faulty stage of number {0}.",
+    **_SHARED,
 )
-check_program = _Step(
+check_program = _ChainedCheck(
     "bug_hunt.program",
     "evidence",
     _judge_program,
@@ -91,7 +120,7 @@ check_program = _Step(
     closing="It shows the fault of number {0}.",
     **_SHARED,
 )
-check_fix = _Step(
+check_fix = _ChainedCheck(
     "bug_hunt.fix",
     "repair",
     _judge_fix,

@@ -19,7 +19,7 @@ class Fault(NamedTuple):
 
 FAULTS = {
     1: Fault("bias_add", "+= data.ndim", "+= bias.ndim", "09"),
-    2: Fault("DropRelus", '"minimum": all', '"minimum": any', "14"),
+    2: Fault("DropRelus", "mt.minimum: all", "mt.minimum: any", "14"),
     3: Fault("AssignRegisters", "value in self.spare", "value not in params", "17"),
     4: Fault("InlineCalls", "memo_map =", "memo_map |=", "11"),
     5: Fault("ReadText", "removesuffix", "rstrip", "15"),
@@ -47,7 +47,7 @@ def _program(body: str, functions: str = "") -> mt.IRModule:
         "w": "Tensor[(1, 2, 3, 2), float64]",
         "e": "Tensor[(0, 2), float32]",
     }
-    params = ", ".join(f"%{name}: {kind}" for name, kind in inputs.items() if f"%{name}" in body)
+    params = ", ".join(f"%{name}: {text}" for name, text in inputs.items() if f"%{name}" in body)
     return mt.parse(f"{functions} def @main({params}) {{ {body} }}")
 
 

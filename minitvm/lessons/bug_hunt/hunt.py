@@ -12,13 +12,13 @@ import minitvm as mt
 from minitvm import debug, views
 from minitvm.debug.report import Report, error_text, show
 from minitvm.ir.module import as_module
-from minitvm.ir.traversal import op_name
+from minitvm.ir.traversal import calls
 from minitvm.lessons.bug_hunt import stages
 from minitvm.lessons.bug_hunt.faults import FAULTS
 
 NETWORK_TEXT = Path(__file__).with_name("network.relay").read_text(encoding="utf-8")
 PASSES = ["InlineCalls", "SkipArguments", "DropRelus", "DropReductions", "MergeCalls"]
-KERNELS = {"nn.bias_add": "bias_add", "nn.softmax": "softmax"}
+KERNELS = {mt.nn.bias_add: "bias_add", mt.nn.softmax: "softmax"}
 STAGES = ["ReadText", *PASSES, *KERNELS.values(), "AssignRegisters"]
 
 TRIALS = 6
@@ -86,13 +86,12 @@ class Hunt:
     def read(self, program: mt.IRModule | mt.Expr | str) -> mt.IRModule:
         """Print a program, parse it with this compiler's parser, and give it its own kernels."""
         mod = _parser(self.stages["ReadText"]).parse(to_module(program).astext())
-        own: dict[mt.Expr, mt.Op] = {}
+        own: dict[mt.Expr, mt.Op] = {
+            op: replace(op, kernel=self.stages[stage]) for op, stage in KERNELS.items()
+        }
 
-        def plug_in(old: mt.Expr, new: Any) -> Any:
-            if (name := op_name(new)) in KERNELS:
-                op = own.setdefault(new.op, replace(new.op, kernel=self.stages[KERNELS[name]]))
-                return mt.Call(op, new.args, new.attrs)
-            return new
+        def plug_in(old: mt.Expr, new: mt.Expr) -> mt.Expr:
+            return mt.Call(own[new.op], new.args, new.attrs) if calls(new, *KERNELS) else new
 
         return mt.IRModule({name: mt.rewrite(function, plug_in) for name, function in mod.items()})
 
@@ -160,6 +159,6 @@ def _define(name: str, source: str) -> Any:
 
 
 @cache
-def _parser(kind: type) -> Any:
+def _parser(parser_class: type) -> Any:
     """Make each parser once, since building its tables is slow."""
-    return kind()
+    return parser_class()

@@ -8,7 +8,7 @@ import numpy as np
 
 import minitvm as mt
 from minitvm.ir.analysis import let_values
-from minitvm.ir.traversal import op_name, use_counts
+from minitvm.ir.traversal import use_counts
 from minitvm.ir.types import is_static
 from minitvm.text.parser import Parser
 from minitvm.text.scalars import read_number
@@ -56,9 +56,9 @@ class SkipArguments(mt.transform.Pass):
             nodes = mt.post_order(callee.body)
             needed = {node for node in nodes if isinstance(node, mt.Var)}
             for i, param in enumerate(callee.params):
-                kind = param.type_annotation
-                if param not in needed and isinstance(kind, mt.TensorType) and is_static(kind):
-                    args[i] = mt.zeros(kind.shape, kind.dtype)
+                wanted = param.type_annotation
+                if param not in needed and isinstance(wanted, mt.TensorType) and is_static(wanted):
+                    args[i] = mt.zeros(wanted.shape, wanted.dtype)
             return mt.Call(new.op, args, new.attrs)
 
         return mt.rewrite(function, skip)
@@ -69,14 +69,14 @@ class DropRelus(mt.transform.Pass):
 
     def run_on(self, function: mt.Function, mod: mt.IRModule) -> mt.Function:
         never_negative: set[mt.Expr] = set()
-        rules = {"minimum": all, "maximum": any}
+        rules: dict[mt.Expr, Any] = {mt.minimum: all, mt.maximum: any}
 
         def drop(old: mt.Expr, new: mt.Expr) -> mt.Expr:
             if isinstance(new, mt.Call):
-                name, known = op_name(new), [arg in never_negative for arg in new.args]
-                if name == "nn.relu" and known[0]:
+                op, known = new.op, [arg in never_negative for arg in new.args]
+                if op is mt.nn.relu and known[0]:
                     return new.args[0]
-                if name in ("nn.relu", "exp", "sigmoid") or (name in rules and rules[name](known)):
+                if op in (mt.nn.relu, mt.exp, mt.sigmoid) or (op in rules and rules[op](known)):
                     never_negative.add(new)
             return new
 
@@ -90,7 +90,11 @@ class DropReductions(mt.transform.Pass):
         types: Any = mt.infer_type(mod)
 
         def drop(old: Any, new: Any) -> Any:
-            if op_name(old) in ("sum", "mean", "max") and old.attrs.keepdims:
+            if (
+                isinstance(old, mt.Call)
+                and old.op in (mt.sum, mt.mean, mt.max)
+                and old.attrs.keepdims
+            ):
                 shape, axes = types[old.args[0]].shape, old.attrs.axis
                 extents = {shape[axis] for axis in axes or ()}
                 if axes and not old.attrs.exclude and extents <= {1}:
