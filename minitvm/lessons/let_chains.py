@@ -150,7 +150,7 @@ def read_source() -> Quiz:
         "1,000 calls, each with `False`": "No. Each has come off once, and gone back with `True`.",
         "1,000 calls, each with `True`": "Yes. They wait in a list, and not on the call stack.",
     }
-    question = "1,000 negations are nested round `%x`. What is on `stack` when `%x` joins `order`?"
+    question = "A run of 1,000 calls starts from `%x`. What is on `stack` when `%x` joins `order`?"
     return views.quiz(question, replies, "1,000 calls, each with `True`")
 
 
