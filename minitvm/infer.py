@@ -45,7 +45,7 @@ class TypeInferencer:
         """Check that the program is well formed, and return the type of each node."""
         self.program = program
         self.mod = program if isinstance(program, IRModule) else IRModule()
-        self.types: dict[Expr, Type] = {}  # The type of each node that we have been through.
+        self.types: dict[Expr, Type] = _Types()  # For each node that we have been through.
         for root in self._callees_first() if isinstance(program, IRModule) else [program]:
             if fault := scope_fault(root, closed=program is self.mod):
                 var, problem = fault
@@ -171,6 +171,14 @@ class TypeInferencer:
     def join_dim(self, a: Dim, b: Dim) -> Dim:
         """Join two extents that are equal, or of which one is `?`."""
         return a if a == b else None
+
+
+class _Types(dict[Expr, Type]):
+    def __missing__(self, node: Expr) -> Type:
+        raise KeyError(
+            f"This {type(node).__name__} has no type here. Only the values of the program that "
+            "went to infer_type have one, so look up an old node and not a rebuilt one."
+        )
 
 
 class GrowingTypes(dict[Expr, Type]):

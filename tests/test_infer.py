@@ -92,3 +92,11 @@ def test_growing_types_infer_a_long_new_chain_and_refuse_a_fault():
     assert types[mt.sum(expr)] == mt.TensorType(())
     with pytest.raises(mt.TypeCheckError, match="one dtype"):
         types[expr + mt.const(1)]
+
+
+def test_looking_up_a_rebuilt_node_says_why_it_has_no_type():
+    x = mt.var("x", shape=())
+    types = mt.infer_type(mt.exp(x))
+    assert types.get(mt.exp(x)) is None
+    with pytest.raises(KeyError, match="look up an old node and not a rebuilt one"):
+        types[mt.exp(x)]

@@ -25,7 +25,7 @@ class EndlessRecursion(Error, RecursionError):
     """The stack ran out within a visit, and the program's depth was not the cause."""
 
 
-def require_node(value: object, taker: str = "This") -> None:
+def require_node(value: object, taker: str = "A walk or an analysis") -> None:
     """Refuse what is not a node. The usual slip is to pass a whole module."""
     if not isinstance(value, Expr):
         advice = ' For a module, pass mod["main"].' if isinstance(value, Mapping) else ""
@@ -38,8 +38,10 @@ def guarded(visit: Visit) -> Visit:
     @wraps(visit)
     def guarded_visit(functor: Any, expr: Expr) -> Any:
         require_node(expr, "visit")
+        if expr in functor.memo_map:  # This visit goes no deeper.
+            return visit(functor, expr)
         depth = functor._depth
-        if depth >= MAX_VISIT_DEPTH and expr not in functor.memo_map:
+        if depth >= MAX_VISIT_DEPTH:
             raise Error(_TOO_DEEP)
         functor._depth = depth + 1
         try:

@@ -64,8 +64,8 @@ def rewrite(expr: E, rule: Callable[[Expr, Expr], Expr]) -> E:
         if old is expr or not is_primitive(old):
             children = old.children()
             replaced = tuple([done[child] for child in children])
-            if isinstance(old, Let) and not isinstance(replaced[1], Var):
-                new = replaced[2]
+            if isinstance(old, Let) and not isinstance(done[old.var], Var):
+                new = done[old.body]
             elif replaced != children:
                 new = old.with_children(replaced)
         done[old] = rule(old, new)

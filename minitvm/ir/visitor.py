@@ -4,7 +4,7 @@
 result is remembered in `memo_map`, so that a shared node is handled only once.
 """
 
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 from minitvm.ir.guards import guarded
 from minitvm.ir.module import IRModule, as_module
@@ -147,7 +147,10 @@ class ExprMutator(ExprFunctor[Expr]):
     def visit_let(self, let: Let) -> Expr:
         var = self.visit(let.var)
         value = self.visit(let.value)
-        return _rebuilt(let, value, var, self.visit(let.body))
+        body = self.visit(let.body)
+        if var is let.var and value is let.value and body is let.body:
+            return let
+        return Let(cast(Var, var), value, body)
 
     def visit_if(self, branch: If) -> Expr:
         return _rebuilt(branch, *[self.visit(child) for child in branch.children()])

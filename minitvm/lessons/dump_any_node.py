@@ -268,12 +268,15 @@ check_transfer = Check(
 
 
 def read_source() -> Quiz:
-    """Ask which branch of `dumps` deals with a class that has no entry."""
+    """Ask whether an entry in the table serves a subclass too."""
     replies = {
-        "The `if`": "That branch needs the class to be in the table, and `Record` was not.",
-        "The second `elif`": "That one is for strings, numbers and a call's settings.",
-        "The `else`": "Yes. It writes the class's name and puts nothing on the stack, which is why "
-        "the fields of the record were lost.",
+        "Like a `Clamp`": "A method would be inherited. But look at how the first `if` asks.",
+        "As `Tight(0x...)`": "Yes. `type(piece) in table` asks for the very class, so a subclass "
+        "falls through to the `else`, and needs an entry of its own.",
+        "It raises a `KeyError`": "The table is read only after the `in` has found the class.",
     }
-    question = "Before you wrote its entry, `sample` came out as `Record(0x...)`. What wrote that?"
-    return views.quiz(question, replies, "The `else`")
+    question = (
+        "Your table has an entry for `Clamp`. Someone writes `class Tight(Clamp)`, and adds no "
+        "entry. How does a `Tight` come out?"
+    )
+    return views.quiz(question, replies, "As `Tight(0x...)`")

@@ -108,7 +108,9 @@ def _fusion_judge(*, chains: bool, may_repeat: bool) -> Judge:
 
         kernels = [call.op for call in _outer_calls(main) if is_primitive(call.op)]
         for call in _outer_calls(main):
-            expect(not is_elementwise(call), f"`{op_name(call)}` is not in a primitive function.")
+            advice = " Is each kernel's argument visited too?" if kernels else ""
+            missed = f"`{op_name(call)}` is not in a primitive function.{advice}"
+            expect(not is_elementwise(call), missed)
         for kernel in kernels:
             expect(not mt.free_vars(kernel), "A primitive function may use only its parameters.")
             inside = calls_in(kernel)

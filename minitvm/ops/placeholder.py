@@ -5,9 +5,8 @@ from functools import cache
 from typing import Any, NoReturn
 
 from minitvm.errors import EvaluationError
-from minitvm.ir import Expr, Op, Type
+from minitvm.ir import Call, Expr, Op, Type
 from minitvm.ir.attrs import Attrs
-from minitvm.ir.traversal import op_name
 
 
 class Placeholder(Op):
@@ -33,4 +32,5 @@ placeholder = cache(Placeholder)
 
 def is_missing_constant(node: Expr) -> bool:
     """Tell whether a node stands for a constant whose data was left out."""
-    return (op_name(node) or "").startswith("meta[")
+    op = node.op if isinstance(node, Call) else None
+    return isinstance(op, Placeholder) and op.name.startswith("meta[")

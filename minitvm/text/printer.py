@@ -60,14 +60,16 @@ def setting_text(value: Any) -> str:
 
 def attrs_text(node: Call | Function) -> list[str]:
     """Write a node's attributes as `name=value`, leaving out those that have their default."""
+    if not node.attrs:
+        return []
     op = node.op if isinstance(node, Call) else None
+    return [f"{n}={setting_text(v)}" for n, v in node.attrs.items() if not _is_default(op, n, v)]
 
-    def goes_without_saying(name: str) -> bool:
-        if not isinstance(op, Op) or name in op.always_printed:
-            return False
-        return name in op.defaults and op.defaults[name] == node.attrs[name]
 
-    return [f"{n}={setting_text(node.attrs[n])}" for n in node.attrs if not goes_without_saying(n)]
+def _is_default(op: Expr | None, name: str, value: Any) -> bool:
+    if not isinstance(op, Op) or name in op.always_printed:
+        return False
+    return name in op.defaults and op.defaults[name] == value
 
 
 class Names:

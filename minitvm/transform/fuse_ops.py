@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from minitvm.infer import infer_type
-from minitvm.ir import Call, Constant, Expr, Function, IRModule, Type, Var, rewrite
+from minitvm.ir import Call, Constant, Expr, Function, IRModule, Op, Type, Var, rewrite
 from minitvm.transform.base import Pass
 from minitvm.transform.fusion_groups import find_groups
 
@@ -46,8 +46,9 @@ def _primitive(members: list[Expr], types: Mapping[Expr, Type]) -> tuple[Functio
     inside: dict[Expr, Expr] = {}
     for member in members:
         for child in member.children():
-            scalar = isinstance(child, Constant) and not child.data.shape
-            if child not in inside and child in types and not scalar:
+            # A scalar constant stays inside, where it can be part of an instruction.
+            is_scalar = isinstance(child, Constant) and not child.data.shape
+            if child not in inside and not isinstance(child, Op) and not is_scalar:
                 inside[child] = params[child] = Var(f"p{len(params)}", types[child])
         inside[member] = member.with_children([inside.get(c, c) for c in member.children()])
     last = members[-1]

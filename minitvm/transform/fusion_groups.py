@@ -18,10 +18,14 @@ it meet again at the `add`. The nearest node that every road from a node to the 
 is that node's *post-dominator*. Taking a node, its post-dominator and all between them leaves no
 value that is needed outside.
 
-So each node starts in a group of its own, and then asks to join its post-dominator's. The
-operators' patterns (`ir/patterns.py`) decide, by the three rules below. The `nn.dense` is an anchor
-and all on its way is elementwise, so it may. The group then counts as an anchor itself. When the
-`add` asks to join the `sum`, it is refused: an anchor takes only elementwise followers.
+So each node starts in a group of its own, and then asks to join its post-dominator's. The three
+rules below decide, by the operators' patterns (`ir/patterns.py`). From easiest to hardest they are
+
+    ELEMENTWISE < BROADCAST < INJECTIVE < REDUCTION < ANCHOR < OPAQUE
+
+We call the first two *cheap*. An *anchor* is heavy work, such as the `nn.dense`. All on its way is
+cheap, so it may join, and the group then counts as an anchor itself. When the `add` asks to join
+the `sum`, it is refused: an anchor takes only cheap followers.
 """
 
 from collections.abc import Callable, Mapping
@@ -60,7 +64,9 @@ class Group:
 class Route:
     """What lies on the way from a `node` to its post-dominator, the `sink`.
 
-    The comments give the values for the `nn.dense` above.
+    `between` is about the nodes on the way, and `reading` about the edges. An `add` is a broadcast
+    node, but its edge from an operand that it does not stretch is elementwise. The comments give
+    the values for the `nn.dense` above.
     """
 
     node: Expr

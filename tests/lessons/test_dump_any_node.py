@@ -4,7 +4,6 @@ import re
 import pytest
 
 import minitvm as mt
-from minitvm import views
 from minitvm.lessons import dump_any_node as lesson
 from minitvm.text.dump import dumps
 
@@ -190,7 +189,11 @@ def test_the_planted_pass_says_what_it_takes(node):
 
 def test_a_class_with_no_entry_takes_the_branch_that_the_last_quiz_says():
     assert dumps(lesson.Record({"a": X})) == "Record(0x...)"
-    shown = repr(views.source(dumps, "for piece in", "(nullptr)"))
-    earlier, last_branch = shown.split("else:")
-    assert "(0x...)" in last_branch and "(0x...)" not in earlier
-    assert right_options(lesson.read_source()) == ["The `else`"]
+
+    class Tight(lesson.Clamp):
+        pass
+
+    table = {lesson.Clamp: lambda node: ["a clamp"]}
+    assert dumps(object.__new__(lesson.Clamp), table) == "a clamp"
+    assert dumps(object.__new__(Tight), table) == "Tight(0x...)"
+    assert right_options(lesson.read_source()) == ["As `Tight(0x...)`"]
