@@ -28,21 +28,20 @@ def op_name(node: Expr) -> str | None:
 def post_order(expr: Expr, *, enter_primitives: bool = True) -> list[Expr]:
     """List every node once, each after all of its children."""
     require_node(expr)
-    order: list[Expr] = []
-    seen: set[Expr] = set()
+    order: dict[Expr, None] = {}  # A dict keeps its keys in order, and each only once.
+    opened: set[Expr] = set()
     # We come to a node twice: first to put its children on the stack above it, and then, when
     # they have all been listed, to list the node itself.
-    stack = [(expr, False)]
+    stack = [expr]
     while stack:
-        node, children_listed = stack.pop()
-        if children_listed:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
+        node = stack[-1]
+        if node in opened:
+            order[stack.pop()] = None
+        else:
+            opened.add(node)
             if enter_primitives or node is expr or not is_primitive(node):
-                stack += [(child, False) for child in reversed(node.children())]
-    return order
+                stack += reversed(node.children())
+    return list(order)
 
 
 def use_counts(expr: Expr) -> Counter[Expr]:
