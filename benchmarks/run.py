@@ -21,7 +21,6 @@ import numpy as np
 
 import minitvm as mt
 from minitvm import debug, networks, views
-from minitvm.ir.traversal import op_name
 
 LENGTH = 10_000
 Rows = Iterator[list[str]]
@@ -96,7 +95,7 @@ def against_xdsl() -> Iterator[tuple[str, str, float, float]]:
     yield "Common subexpressions", "xDSL's `cse`", *race(ours, cse, read)
 
 
-def against_tvm() -> tuple[str, str, float, float]:
+def against_tvm(depth: int) -> tuple[str, str, float, float]:
     from tvm import relax
 
     class Ours(mt.ExprMutator):
@@ -114,9 +113,9 @@ def against_tvm() -> tuple[str, str, float, float]:
             self.calls += 1
             return self.visit_expr_post_order(call)
 
-    # Relax's form of a chain is a list of bindings. Ours nests, so it is cut into 20 pieces.
+    # Relax's form of a chain is a list of bindings. Ours nests, so it is cut into pieces.
     x = mt.var("x", shape=())
-    ours = mt.Tuple([chain(x, LENGTH // 20) for _ in range(20)])
+    ours = mt.Tuple([chain(x, depth) for _ in range(LENGTH // depth)])
     builder, y = relax.BlockBuilder(), relax.Var("x", relax.TensorType((), "float32"))
     with builder.function("main", [y]):
         ops = [
@@ -130,7 +129,7 @@ def against_tvm() -> tuple[str, str, float, float]:
         assert mutator.calls == LENGTH
 
     return (
-        "A mutator that visits every call",
+        f"A mutator that visits every call, {depth} deep",
         "TVM's `PyExprMutator`",
         *race(lambda: run(Ours(), "visit", ours), lambda: run(Theirs(), "visit_expr", theirs)),
     )
@@ -138,7 +137,7 @@ def against_tvm() -> tuple[str, str, float, float]:
 
 def peers() -> Rows:
     yield ["Work", "Peer", "Ours", "Theirs", "Times as fast"]
-    for work, peer, ours, theirs in [*against_xdsl(), against_tvm()]:
+    for work, peer, ours, theirs in [*against_xdsl(), against_tvm(50), against_tvm(500)]:
         yield [work, peer, ms(ours), ms(theirs), f"{theirs / ours:.1f}"]
 
 
@@ -187,7 +186,7 @@ def resnet() -> Rows:
     mod = networks.resnet18()
     image, matrices = debug.random_inputs(mod, 0)[0], []
     for node, kind in mt.infer_type(mod).items():
-        if isinstance(node, mt.Call) and op_name(node) == "nn.conv2d":
+        if isinstance(node, mt.Call) and node.op is mt.nn.conv2d:
             weight = node.args[1].data.reshape(kind.shape[1], -1)
             patches = np.ones((weight.shape[1], kind.shape[2] * kind.shape[3]), "float32")
             matrices.append((weight, patches))
@@ -215,19 +214,23 @@ def resnet_views() -> Rows:
 
 def reduction() -> Rows:
     yield ["Fault planted in a pass", "`reduce` on ResNet-18 takes", "Calls left"]
-    faults = {"nn.relu": mt.abs, "add": mt.subtract, "nn.softmax": mt.sigmoid}
-    for name, wrong in faults.items():
+    faults = {mt.nn.relu: mt.abs, mt.add: mt.subtract, mt.nn.softmax: mt.sigmoid}
+    for right, wrong in faults.items():
 
         class Faulty(mt.ExprMutator):
-            def visit_call(self, call: Any, name: str = name, wrong: Any = wrong) -> mt.Expr:
+            def visit_call(self, call: Any, right: Any = right, wrong: Any = wrong) -> mt.Expr:
                 call = super().visit_call(call)
-                return wrong(*call.args) if op_name(call) == name else call
+                return wrong(*call.args) if call.op is right else call
 
         start = time.perf_counter()
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             small = debug.reduce(networks.resnet18(), lambda m: not debug.bisect(m, Faulty).passed)
         calls = sum(isinstance(node, mt.Call) for node in mt.post_order(small["main"]))
-        yield [f"`{name}` to `{wrong.name}`", f"{time.perf_counter() - start:.1f} s", str(calls)]
+        yield [
+            f"`{right.name}` to `{wrong.name}`",
+            f"{time.perf_counter() - start:.1f} s",
+            str(calls),
+        ]
 
 
 TABLES = {

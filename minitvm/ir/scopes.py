@@ -39,6 +39,9 @@ from minitvm.ir.tree import TreeNode
 ATOMS = (Var, GlobalVar, Op, Constant)
 """The nodes that take no work to compute."""
 
+HOLDERS = (Function, Let, If)
+"""The nodes that have scopes inside them."""
+
 
 class Scope(TreeNode):
     """A region of the program. It computes its `nodes` in order, and its value is `result`'s."""
@@ -63,8 +66,8 @@ class Scopes:
         self.opened: dict[Expr, list[Scope]] = {}
         # Going backwards, we come to a node after all its users, and so its home is settled.
         for node in reversed(self.order):
-            if enter_primitives or node is expr or not is_primitive(node):
-                self._open(node)
+            if isinstance(node, HOLDERS):
+                self._open(node, enter_primitives or node is expr)
             for child, scope in self.uses(node):
                 # Each further use moves the child outwards, until its home encloses that one too.
                 self.home[child] = scope.common_ancestor(self.home.get(child, scope))
@@ -72,28 +75,28 @@ class Scopes:
             if node in self.home:  # A variable that nothing uses has no home.
                 self.home[node].nodes.append(node)
 
-    def _open(self, node: Expr) -> None:
-        """Make the scopes that lie directly inside a node, if it has any."""
-        match node:
-            case Function(body=body) | Let(body=body):
-                self.opened[node] = [Scope(self.home[node], body)]
-            case If(_, yes, no):
-                self.opened[node] = [Scope(self.home[node], yes), Scope(self.home[node], no)]
+    def _open(self, node: Function | Let | If, enter_primitives: bool) -> None:
+        """Make the scopes that lie directly inside a node."""
+        results = [node.true_branch, node.false_branch] if isinstance(node, If) else [node.body]
+        if enter_primitives or not is_primitive(node):
+            self.opened[node] = [Scope(self.home[node], result) for result in results]
 
     def uses(self, node: Expr) -> list[tuple[Expr, Scope]]:
         """List the children whose values a node uses, each with the scope of that use."""
-        match node:
-            case Function():  # A primitive function that we do not enter has opened nothing.
-                return [(node.body, scope) for scope in self.opened.get(node, [])]
-            case Let(value=first) | If(cond=first):
-                inner = [(scope.result, scope) for scope in self.opened[node]]
-                return [(first, self.home[node]), *inner]
-        return [(child, self.home[node]) for child in node.children()]
+        home = self.home[node]
+        if not isinstance(node, HOLDERS):
+            return [(child, home) for child in node.children()]
+        # A primitive function that we do not enter has opened nothing.
+        inner = [(scope.result, scope) for scope in self.opened.get(node, [])]
+        if isinstance(node, Function):
+            return inner
+        return [(node.value if isinstance(node, Let) else node.cond, home), *inner]
 
     def unshared_let_values(self) -> set[Expr]:
         """Find the values that a `let` binds, and that nothing else uses."""
-        uses = Counter(child for node in self.order for child in node.children())
-        return {n.value for n in self.opened if isinstance(n, Let) and uses[n.value] == 1}
+        values = {node.value for node in self.opened if isinstance(node, Let)}
+        uses = Counter(child for node in self.order for child in node.children() if child in values)
+        return {value for value in values if uses[value] == 1}
 
 
 class Bind(NamedTuple):

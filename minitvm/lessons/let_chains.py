@@ -146,12 +146,15 @@ def predict() -> Quiz:
 def read_source() -> Quiz:
     """Ask where `post_order` keeps the work that is waiting."""
     replies = {
-        "Nothing": "No. Each call is put back on `stack` before its children go on.",
-        "1,000 calls, each with `False`": "No. Each has come off once, and gone back with `True`.",
-        "1,000 calls, each with `True`": "Yes. They wait in a list, and not on the call stack.",
+        "None": "No. A node is popped only the second time that it is found on top of `stack`.",
+        "One": "No. A call stays on `stack` until all its children have been listed.",
+        "All 1,000": "Yes. They wait in a list, where a recursion would keep them on the call stack.",
     }
-    question = "A run of 1,000 calls starts from `%x`. What is on `stack` when `%x` joins `order`?"
-    return views.quiz(question, replies, "1,000 calls, each with `True`")
+    question = (
+        "A run of 1,000 calls starts from `%x`. How many of the calls are on `stack` at the moment "
+        "when `%x` joins `order`?"
+    )
+    return views.quiz(question, replies, "All 1,000")
 
 
 _X, _A, _B, _C = (mt.var(name, shape=(2,)) for name in "xabc")

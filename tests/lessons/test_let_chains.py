@@ -249,7 +249,7 @@ def test_the_question_on_the_source_agrees_with_a_run():
     def note_stack(frame, event, callee):
         if event == "c_call" and frame.f_code is mt.post_order.__code__:
             names = frame.f_locals
-            if callee == names.get("order", []).append and names["node"] is lesson._X:
+            if callee == names.get("stack", []).pop and names["node"] is lesson._X:
                 stacks.append(list(names["stack"]))
 
     nested = lesson._SHAPES["calls, with no let"](1_000)
@@ -259,5 +259,4 @@ def test_the_question_on_the_source_agrees_with_a_run():
     finally:
         sys.setprofile(None)
     [stack] = stacks
-    [(kind, flag)] = {(type(node), flag) for node, flag in stack}
-    assert kind is mt.Call and right == f"{len(stack):,} calls, each with `{flag}`"
+    assert right == f"All {sum(isinstance(node, mt.Call) for node in stack):,}"
