@@ -83,14 +83,13 @@ class Scopes:
 
     def uses(self, node: Expr) -> list[tuple[Expr, Scope]]:
         """List the children whose values a node uses, each with the scope of that use."""
-        home = self.home[node]
         if not isinstance(node, HOLDERS):
-            return [(child, home) for child in node.children()]
+            return [(child, self.home[node]) for child in node.children()]
         # A primitive function that we do not enter has opened nothing.
         inner = [(scope.result, scope) for scope in self.opened.get(node, [])]
         if isinstance(node, Function):
             return inner
-        return [(node.value if isinstance(node, Let) else node.cond, home), *inner]
+        return [(node.value if isinstance(node, Let) else node.cond, self.home[node]), *inner]
 
     def unshared_let_values(self) -> set[Expr]:
         """Find the values that a `let` binds, and that nothing else uses."""

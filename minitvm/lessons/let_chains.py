@@ -148,7 +148,7 @@ def read_source() -> Quiz:
     replies = {
         "None": "No. A node is popped only the second time that it is found on top of `stack`.",
         "One": "No. A call stays on `stack` until all its children have been listed.",
-        "All 1,000": "Yes. They wait in a list, where a recursion would keep them on the call stack.",
+        "All 1,000": "Yes. They wait in a list, and not on Python's call stack.",
     }
     question = (
         "A run of 1,000 calls starts from `%x`. How many of the calls are on `stack` at the moment "
