@@ -1,5 +1,6 @@
 import _thread
 import contextvars
+import signal
 import sys
 import time
 
@@ -99,8 +100,13 @@ def test_an_interrupt_stops_a_loop_deep_inside_a_visit():
             while True:
                 time.sleep(0.01)
 
-    with pytest.raises(KeyboardInterrupt):
-        Stuck().visit(chain(1_000))
+    # A shell's background job starts with interrupts ignored, and would loop here for ever.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Stuck().visit(chain(1_000))
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_a_mutator_runs_like_any_other_pass():
