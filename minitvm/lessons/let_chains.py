@@ -256,7 +256,7 @@ def _require_a_loop(visitor: Any) -> None:
         require(depths[-1] <= depths[0], "The call stack still grows with the length of the chain.")
 
 
-def _with_room(
+def _judge_with_more_steps(
     judge: Callable[[Any, mt.Function], None], visitor: Any, function: mt.Function
 ) -> None:
     """Judge a case. On a long chain, leave room for an answer that takes quadratic time."""
@@ -322,7 +322,7 @@ _PROGRAMS = programs(["let", "tuples", "if", "closures", "recursion"]).map(lambd
 check = Check(
     "let_chains.fix",
     "CheckLets",
-    partial(_with_room, _judge),
+    partial(_judge_with_more_steps, _judge),
     _CASES,
     _PROGRAMS,
     30,
@@ -344,7 +344,7 @@ class _SkipsValues(Looping):
 check_pin = Pin(
     "let_chains.pin",
     "programs",
-    partial(_with_room, _judge),
+    partial(_judge_with_more_steps, _judge),
     after,
     {
         "the checker before the commit": before,
@@ -415,7 +415,7 @@ def _judge_mutator(mutator: type[mt.ExprMutator], function: mt.Function) -> None
 check_transfer = Check(
     "let_chains.transfer",
     "LoopingMutator",
-    partial(_with_room, _judge_mutator),
+    partial(_judge_with_more_steps, _judge_mutator),
     {name: case for name, case in _CASES.items() if not _fault(case)},
     _PROGRAMS,
     30,
