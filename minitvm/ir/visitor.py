@@ -4,7 +4,7 @@
 result is remembered in `memo_map`, so that a shared node is handled only once.
 """
 
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar
 
 from minitvm.ir.guards import guarded
 from minitvm.ir.module import IRModule, as_module
@@ -148,9 +148,7 @@ class ExprMutator(ExprFunctor[Expr]):
         var = self.visit(let.var)
         value = self.visit(let.value)
         body = self.visit(let.body)
-        if var is let.var and value is let.value and body is let.body:
-            return let
-        return Let(cast(Var, var), value, body)
+        return _rebuilt(let, value, var, body)  # Among a `let`'s children, the value comes first.
 
     def visit_if(self, branch: If) -> Expr:
         return _rebuilt(branch, *[self.visit(child) for child in branch.children()])

@@ -51,3 +51,11 @@ def variant(answer):
         return answer(id, source)
 
     return variant
+
+
+@pytest.fixture(scope="session")
+def right_options():
+    """List the options for which a quiz gives a tick."""
+    return lambda quiz: [
+        at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))
+    ]

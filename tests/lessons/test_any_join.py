@@ -144,9 +144,9 @@ def test_the_printed_diff_is_true(notebooks):
         assert re.findall(f"(?m)^[ {sign}](    .*)", cell) == [header, last]
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     joined = []
 
     class Counting(lesson.TypeInferencer):

@@ -133,9 +133,9 @@ def test_the_widget_shows_a_wrong_result_only_before_the_commit():
     assert wrong == {(False, int, tuple)}
 
 
-def test_the_quiz_has_the_answer_that_a_run_gives():
+def test_the_quiz_has_the_answer_that_a_run_gives(right_options):
     quiz = lesson.predict()
-    right = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    right = right_options(quiz)
     sums = mt.evaluate(lesson.CSE(lesson.before)(two_splits([1], 2)), [1, 2, 3, 4])
     assert right == [str(tuple(map(int, sums)))]
 

@@ -223,7 +223,7 @@ def test_a_fix_that_brings_a_fault_of_its_own_fails(number, old, new):
     assert not check_fixed_cases(evidence(number).mended_by(names[stage])).passed
 
 
-def test_the_source_quiz_is_right_that_no_ill_typed_cut_is_tested():
+def test_the_source_quiz_is_right_that_no_ill_typed_cut_is_tested(right_options):
     # One cut takes the transpose out, and so adds a (2, 3) to a (3, 2).
     x, y = mt.var("x", shape=(2, 3)), mt.var("y", shape=(3, 2))
     tested = []
@@ -236,5 +236,5 @@ def test_the_source_quiz_is_right_that_no_ill_typed_cut_is_tested():
     assert len(tested) > 1
     assert all(mt.infer_type(mod) for mod in tested)
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    [right] = right_options(quiz)
     assert "never runs your test" in right

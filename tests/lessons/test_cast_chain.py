@@ -183,9 +183,9 @@ def test_the_widget_calls_a_chain_wrong_only_where_a_run_changes():
     assert wrong == {lesson.before, lesson.upstream}
 
 
-def test_the_quiz_has_the_answer_that_a_run_gives():
+def test_the_quiz_has_the_answer_that_a_run_gives(right_options):
     quiz = lesson.predict()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    [right] = right_options(quiz)
     [result] = mt.evaluate(lesson.Simplify(lesson.before)(program("int32", "int8", "int32")), [300])
     assert right.startswith(f"{result}:")
 

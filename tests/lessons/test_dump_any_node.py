@@ -156,10 +156,6 @@ def test_an_entry_that_suits_only_simple_nodes_fails(variant, old, new):
     assert "The text is wrong" in lesson.check_transfer(variant(TRANSFER, old, new)).headline
 
 
-def right_options(quiz):
-    return [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
-
-
 def two_subtractions(first, second):
     return lesson.Handle((X - mt.const(first)) - mt.const(second))
 
@@ -173,7 +169,7 @@ def test_the_text_hides_the_planted_slip_and_a_dump_shows_it():
     assert "Constant([20, 40])" in lesson.before(merged)
 
 
-def test_only_the_new_dump_shows_that_the_paused_pass_holds_one_constant_twice():
+def test_only_the_new_dump_shows_that_the_paused_pass_holds_one_constant_twice(right_options):
     held = lesson.pause_in_pass(two_subtractions([1.0, 2.0], [5.0, 7.0]))
     with pytest.raises(TypeError, match="cannot take a Constant"):
         lesson.before(held["first"])
@@ -187,7 +183,7 @@ def test_the_planted_pass_says_what_it_takes(node):
         lesson.merge_subtractions(lesson.Handle(node))
 
 
-def test_a_class_with_no_entry_takes_the_branch_that_the_last_quiz_says():
+def test_a_class_with_no_entry_takes_the_branch_that_the_last_quiz_says(right_options):
     assert dumps(lesson.Record({"a": X})) == "Record(0x...)"
 
     class Tight(lesson.Clamp):

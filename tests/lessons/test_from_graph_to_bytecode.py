@@ -174,7 +174,7 @@ def test_reports_show_the_arguments_and_the_bytecode(variant):
     assert "holds nothing" in report
 
 
-def test_the_source_quiz_ticks_the_counter_that_execute_sees(notebooks):
+def test_the_source_quiz_ticks_the_counter_that_execute_sees(notebooks, right_options):
     counters = {}
 
     class Spy(Machine):
@@ -187,5 +187,5 @@ def test_the_source_quiz_ticks_the_counter_that_execute_sees(notebooks):
     while machine.stack:
         machine.step()
     quiz = lesson.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == [str(counters["unless $2 goto 6"])]

@@ -264,10 +264,10 @@ def test_a_verifier_that_searches_afresh_for_each_pair_of_instructions_passes(an
     assert lesson.check_transfer(answer(TRANSFER, source)).passed
 
 
-def test_the_source_quiz_ticks_what_the_compiler_emits():
+def test_the_source_quiz_ticks_what_the_compiler_emits(right_options):
     mod = mt.parse("def @main(%x: Tensor[(?), float32]) { let %y: Tensor[(3), float32] = %x; %y }")
     check, ret = mt.vm.compile(mod, passes=[]).functions["main"].code
     assert isinstance(check, bytecode.Check)
     quiz = lesson.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in str(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == [f"They emit a check, and `%y` is in `${ret.src}`"]

@@ -218,9 +218,9 @@ def test_the_widget_shows_which_shapes_overflow():
             assert "Greatest depth: 4." in shown
 
 
-def test_the_quiz_agrees_with_runs():
+def test_the_quiz_agrees_with_runs(right_options):
     quiz = lesson.predict()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert len(right) == 1 and "calls" in right[0]
     assert lesson.before.accepts(function(lesson._SHAPES["lets side by side"](5_000)))
     assert lesson.before.accepts(function(mt.Tuple([lesson._chain(1_000) for _ in range(10)])))
@@ -241,9 +241,9 @@ def test_the_depth_error_fits_the_width_of_a_cell():
     assert max(map(len, str(caught.value).splitlines())) <= 80
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     stacks = []
 
     def note_stack(frame, event, callee):

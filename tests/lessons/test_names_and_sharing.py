@@ -147,7 +147,7 @@ def test_a_square_must_take_a_node_whose_type_is_not_known_yet(variant):
     assert fails(lesson.check_fresh(typed), "square(v)")
 
 
-def test_a_node_used_in_two_lets_is_computed_where_the_last_quiz_says(notebooks):
+def test_a_node_used_in_two_lets_is_computed_where_the_last_quiz_says(notebooks, right_options):
     notebook = notebooks["names_and_sharing"]
     names = dict(notebook.names_before("names_and_sharing.fresh"))
     [cell] = [cell["source"] for cell in notebook.cells if "nested = " in cell["source"]]
@@ -156,7 +156,7 @@ def test_a_node_used_in_two_lets_is_computed_where_the_last_quiz_says(notebooks)
     assert [scopes.home[names["e"]]] == scopes.opened[names["nested"]]
     assert "let %a = 1f;\n%0 = exp(%x);" in str(names["nested"])
     quiz = lesson.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == ["In the body of `let %a`, outside the other two"]
 
 

@@ -153,9 +153,9 @@ def test_the_widget_marks_a_cell_only_with_both_flags_and_a_stride():
             assert at["ceil_mode"] and at["count_include_pad"] and at["stride"] > 1
 
 
-def test_the_quiz_agrees_with_the_compiler():
+def test_the_quiz_agrees_with_the_compiler(right_options):
     quiz = lesson.predict()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == [f"{Row([1, 2, 3, 12], 3, 3, 0, 1, True, True).run(MENDED)[1]:g}"]
 
 
@@ -166,9 +166,9 @@ def test_the_diff_is_that_of_before_and_after(notebooks):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     runs = []
 
     def note_variables(frame, event, arg):

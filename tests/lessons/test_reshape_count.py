@@ -153,9 +153,9 @@ def test_a_rule_that_gives_none_is_told_what_to_give(variant, edit):
     assert "missing" not in report
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     with pytest.raises(mt.TypeCheckError) as caught:
         mt.infer_type(mt.reshape(X, newshape=[0, 4]))
     assert caught.value.message.endswith(right.strip("`") + ".")

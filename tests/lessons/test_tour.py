@@ -91,10 +91,10 @@ def test_the_opening_count_is_wrong_only_under_the_old_rule():
     assert [mt.evaluate(program, [0, 5, 7, 30]) for program in programs] == [3, 3, 42]
 
 
-def test_a_call_holds_another_call_as_the_last_quiz_says(notebooks):
+def test_a_call_holds_another_call_as_the_last_quiz_says(notebooks, right_options):
     grid = notebooks["tour"].names_before("tour.build")["grid"]
     quiz = tour.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == [f"Another `{type(grid.args[0]).__name__}`"]
 
 

@@ -177,9 +177,9 @@ def test_the_diff_is_that_of_before_and_upstream(notebooks):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     with pytest.raises(mt.Error) as caught:
         Importer().read(Case((2, 3), [0, -5, 7]).model())
     assert right.removeprefix("That ") in caught.value.message

@@ -221,9 +221,9 @@ def test_the_quiz_is_right_about_each_option(names):
         assert ("double" in lesson.before()(mod)) == ("[good]" in repr(quiz.move(**position)))
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     x = mt.var("x", shape=())
     mod = mt.IRModule({"main": mt.Function([x], mt.Call(mt.GlobalVar("ghost"), [x]))})
     assert mt.transform.RemoveUnusedFunctions().reachable(mod) == set(re.findall("`(.+?)`", right))

@@ -212,9 +212,9 @@ def test_the_table_and_the_plot_have_the_same_names_marks_and_numbers():
             assert numbers == ", ".join(row[column].replace(",", "") for row in rows)
 
 
-def test_the_quiz_agrees_with_a_run():
+def test_the_quiz_agrees_with_a_run(right_options):
     quiz = lesson.predict()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == [str(uses(lesson.once, stack(1))[lesson._A])]
 
 
@@ -225,9 +225,9 @@ def test_the_diff_is_that_of_before_and_after(notebooks):
         assert "".join(x[1:] for x in lines if x[0] != other) in inspect.getsource(version)
 
 
-def test_the_question_on_the_source_agrees_with_a_run():
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
     quiz = lesson.read_source()
-    [right] = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    [right] = right_options(quiz)
     taken = []
 
     def note_pops(frame, event, callee):

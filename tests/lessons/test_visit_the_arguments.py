@@ -220,7 +220,7 @@ def test_the_pictures_tell_a_call_of_a_variable_from_a_call_of_a_function(names)
     assert counts == [(1, 0), (0, 1), (1, 1), (0, 2)]
 
 
-def test_a_rule_keeps_sharing_only_with_the_arguments_that_the_last_quiz_says(names):
+def test_a_rule_keeps_sharing_only_with_the_arguments_that_the_last_quiz_says(names, right_options):
     def calls_left(choose):
         def rule(old, new):
             if isinstance(old, mt.Call) and isinstance(old.op, mt.GlobalVar):
@@ -232,5 +232,5 @@ def test_a_rule_keeps_sharing_only_with_the_arguments_that_the_last_quiz_says(na
     assert calls_left(lambda old, new: old.args) == 3
     assert calls_left(lambda old, new: new.args) == 2
     quiz = lesson.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == ["`new.args`"]

@@ -108,7 +108,7 @@ def test_only_the_new_converter_is_right_and_only_until_a_pass_runs():
         assert ("[bad]" in new) == position["doubled"]
 
 
-def test_the_quiz_has_one_right_answer():
+def test_the_quiz_has_one_right_answer(right_options):
     assert right_options(lesson.predict()) == ["`(1, 4, 4, 3)`"]
 
 
@@ -156,10 +156,6 @@ def test_a_resize_may_try_the_shape_on_a_copy(answer):
     assert lesson.check_transfer(answer(TRANSFER, source)).passed
 
 
-def right_options(quiz):
-    return [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
-
-
 def pooling():
     source = loco.mir.Graph()
     source.output("y", source.avg_pool(source.input("x", (1, 8, 8, 3)), (2, 2), (2, 2)))
@@ -178,7 +174,7 @@ def test_the_app_gets_each_result_from_the_new_converter():
     assert results["scalar"].tolist() == -3
 
 
-def test_the_old_converter_copies_the_shape_to_where_the_app_does_not_look():
+def test_the_old_converter_copies_the_shape_to_where_the_app_does_not_look(right_options):
     graph = lesson.before().transform(pooling())
     assert graph.nodes[-1].shape == (1, 4, 4, 3)
     with pytest.raises(mt.EvaluationError, match="how much memory to reserve for `y`"):
@@ -204,7 +200,7 @@ def test_inference_leaves_a_stale_shape_which_overflows_the_apps_memory():
         lesson.run_app(graph, np.ones((2, 8, 8, 3), "float32"))
 
 
-def test_inference_refuses_a_node_added_after_its_user_as_the_last_quiz_says():
+def test_inference_refuses_a_node_added_after_its_user_as_the_last_quiz_says(right_options):
     graph = lesson.after().transform(pooling())
     push = graph.nodes[-1]
     push.input = graph.add(ReLU(push.input))

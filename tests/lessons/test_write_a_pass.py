@@ -172,7 +172,7 @@ def test_a_fold_may_be_slow_and_leave_calls_without_arguments(answer):
     assert lesson.check_fold(answer("write_a_pass.fold", source)).passed
 
 
-def test_a_method_that_visits_its_own_node_starts_again_as_the_last_quiz_says():
+def test_a_method_that_visits_its_own_node_starts_again_as_the_last_quiz_says(right_options):
     started = []
 
     class Circular(mt.ExprMutator):
@@ -185,5 +185,5 @@ def test_a_method_that_visits_its_own_node_starts_again_as_the_last_quiz_says():
         Circular().visit(program)
     assert len(started) > 100 and set(started) == {program}
     quiz = lesson.read_source()
-    right = [at["option"] for at in quiz.positions() if "[good]" in repr(quiz.move(**at))]
+    right = right_options(quiz)
     assert right == ["`visit_call` starts again, over and over"]

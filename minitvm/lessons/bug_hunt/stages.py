@@ -8,7 +8,7 @@ import numpy as np
 
 import minitvm as mt
 from minitvm.ir.analysis import let_values
-from minitvm.ir.traversal import use_counts
+from minitvm.ir.traversal import calls, use_counts
 from minitvm.ir.types import is_static
 from minitvm.text.parser import Parser
 from minitvm.text.scalars import read_number
@@ -90,11 +90,7 @@ class DropReductions(mt.transform.Pass):
         types: Any = mt.infer_type(mod)
 
         def drop(old: Any, new: Any) -> Any:
-            if (
-                isinstance(old, mt.Call)
-                and old.op in (mt.sum, mt.mean, mt.max)
-                and old.attrs.keepdims
-            ):
+            if calls(old, mt.sum, mt.mean, mt.max) and old.attrs.keepdims:
                 shape, axes = types[old.args[0]].shape, old.attrs.axis
                 extents = {shape[axis] for axis in axes or ()}
                 if axes and not old.attrs.exclude and extents <= {1}:
