@@ -1,0 +1,70 @@
+"""The CPUs that we can make code for."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from minitvm.errors import Error
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """What LLVM calls a CPU, and the extensions to its instructions that we may use."""
+
+    triple: str
+    name: str
+    features: frozenset[str]
+
+    @property
+    def vector_bytes(self) -> int:
+        """The width of a vector register."""
+        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+
+    @property
+    def registers(self) -> int:
+        """The number of vector registers."""
+        return 32 if {"avx512f", "neon"} & self.features else 16
+
+    def runs_here(self) -> bool:
+        """Tell whether this machine has every instruction that code for this CPU may hold."""
+        host = find_cpu("host")
+        return self.triple == host.triple and self.features <= host.features
+
+
+@cache
+def llvm() -> Any:
+    """Load LLVM. Only machine code needs it, so the rest works where it cannot be installed."""
+    try:
+        from llvmlite import binding
+    except ImportError:
+        raise Error(
+            "Machine code needs llvmlite, which is not installed. It has wheels for Linux, for "
+            "Windows and for Macs with Apple's chips."
+        ) from None
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding
+
+
+def find_cpu(name: str | None = None) -> Cpu:
+    """Return the CPU of a name. With none, `MINITVM_CPU` names it, or else it is the host."""
+    name = name or os.environ.get("MINITVM_CPU") or "host"
+    known = _known_cpus()
+    if name not in known:
+        raise Error(f"Expected one of {', '.join(known)} as the CPU, found {name!r}.")
+    return known[name]
+
+
+@cache
+def _known_cpus() -> dict[str, Cpu]:
+    triple = llvm().get_process_triple()
+    x86 = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
+    arm = triple if triple.startswith(("aarch64", "arm64")) else "aarch64-unknown-linux-gnu"
+    present = {feature for feature, has in llvm().get_host_cpu_features().items() if has}
+    return {
+        "host": Cpu(triple, llvm().get_host_cpu_name(), frozenset(present | ({"neon"} if triple == arm else set()))),
+        "avx2": Cpu(x86, "x86-64", frozenset({"avx", "avx2", "fma"})),
+        "x86-64": Cpu(x86, "x86-64", frozenset()),
+        "aarch64": Cpu(arm, "generic", frozenset({"neon"})),
+    }

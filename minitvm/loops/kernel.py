@@ -1,0 +1,93 @@
+"""A kernel: lowered loops, with the tensors that go in and come out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from minitvm.errors import MAX_CHECKED_STEPS, Error, EvaluationError, plural
+from minitvm.ir.types import Array, TensorType
+from minitvm.loops.checked import Access, run_checked
+from minitvm.loops.printer import Names, kernel_text
+from minitvm.loops.statements import Block, For, If, Stage
+from minitvm.loops.tensors import Tensor
+from minitvm.runtime import convert_input
+
+ALIGNMENT = 64
+"""Bytes in a cache line, and in the widest vector. A load that straddles two lines costs two."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel:
+    """Stages that run one after another. It prints as a Python function."""
+
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    stages: tuple[Stage, ...]
+
+    def __repr__(self) -> str:
+        return kernel_text(self)
+
+    @property
+    def temporaries(self) -> list[Tensor]:
+        """The tensors that one stage leaves for another."""
+        return [stage.tensor for stage in self.stages if stage.tensor not in self.outputs]
+
+    def run(self, *args: Any, log: list[Access] | None = None) -> Any:
+        """Run the printed Python, checking every access. Each is added to `log`, if it is given."""
+        arrays = self.take_inputs(args) | {tensor: allocate(tensor) for tensor in self.outputs}
+        self.launch(arrays, log)
+        return self.result(arrays)
+
+    def launch(self, arrays: dict[Tensor, Array], log: list[Access] | None = None) -> None:
+        """Do the checked run on arrays that are ready, one for each input and output."""
+        if (steps := sum(_steps(stage.body) for stage in self.stages)) > MAX_CHECKED_STEPS:
+            raise Error(
+                f"These loops take {steps:,} steps, and the checked run has a limit of "
+                f"{MAX_CHECKED_STEPS:,}. Use smaller shapes, or loops.build."
+            )
+        names = Names()
+        inputs = {names[tensor]: arrays[tensor] for tensor in self.inputs}
+        run_checked(repr(self), inputs, {names[x]: arrays[x] for x in self.outputs}, log)
+
+    def take_inputs(self, args: Sequence[Any]) -> dict[Tensor, Array]:
+        """Check the arguments against the inputs, and lay each out as loops expect it."""
+        if len(args) != len(self.inputs):
+            expected = plural(len(self.inputs), "input")
+            raise EvaluationError(f"Expected {expected} {list(self.inputs)}, found {len(args)}.")
+        return {
+            x: row_by_row(convert_input(arg, TensorType(x.shape, x.dtype), x.name), x.dtype)
+            for x, arg in zip(self.inputs, args, strict=True)
+        }
+
+    def result(self, arrays: dict[Tensor, Array]) -> Any:
+        """Pick out the output, or a tuple if there are several."""
+        results = tuple(arrays[tensor] for tensor in self.outputs)
+        return results[0] if len(results) == 1 else results
+
+
+def _steps(block: Block) -> int:
+    return sum(
+        x.var.extent * _steps(x.body) + 1 if isinstance(x, For) else _steps(x.body)
+        if isinstance(x, If) else 1
+        for x in block
+    )
+
+
+def row_by_row(array: Array, dtype: str) -> Array:
+    """Return an array with no gaps between its elements. One that is strided or so is copied."""
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def size_in_bytes(tensor: Tensor) -> int:
+    """Return how much memory a tensor takes."""
+    return prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
+
+
+def allocate(tensor: Tensor) -> Array:
+    """Set memory aside for a tensor, starting on a cache line."""
+    memory = np.empty(size_in_bytes(tensor) + ALIGNMENT, "uint8")
+    return np.ndarray(tensor.shape, tensor.dtype, memory, -memory.ctypes.data % ALIGNMENT)

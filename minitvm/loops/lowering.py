@@ -1,0 +1,149 @@
+"""Lowering: from a compute and its schedule to loops.
+
+Without a reduction, the loops go round one store. With one, the loops inside the outermost
+reduction cover a *tile* of the result, and they get a small accumulator:
+
+    for i, j_outer:                         The loops outside the reduction.
+        for j_inner:  total[j_inner] = 0                    Clear the tile,
+        for k:
+            for j_inner:  total[j_inner] += ...             reduce into it,
+        for j_inner:  C[i, j] = relu(total[j_inner])        and store it, with whatever follows.
+
+If the tile's loops are unrolled and vectorized, LLVM keeps the accumulator in registers.
+"""
+
+from collections.abc import Iterable, Sequence
+from graphlib import TopologicalSorter
+
+from minitvm.errors import Error
+from minitvm.loops.bounds import Bounds
+from minitvm.loops.kernel import Kernel
+from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, apply, const, limits
+from minitvm.loops.schedule import Loop, Schedule
+from minitvm.loops.simplifier import Simplifier
+from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
+from minitvm.loops.tensors import Tensor
+from minitvm.loops.traversal import loads, reductions, rewrite, substitute
+from minitvm.ops.rules import check_size
+
+
+def lower(
+    schedule: Schedule, inputs: Sequence[Tensor], *, stages: Iterable[Schedule] = ()
+) -> Kernel:
+    """Make the loops that compute a schedule's tensor from `inputs`.
+
+    Each other compute that it reads gets an array and loops of its own: those of its schedule if
+    that is among `stages`, and otherwise plain ones.
+    """
+    return Lowering().lower(schedule, inputs, stages=stages)
+
+
+class Lowering:
+    """A lesson changes one rule by overriding `accumulate` or `divide`, or replacing `bounds`."""
+
+    bounds: type[Bounds] = Bounds
+
+    def lower(
+        self, schedule: Schedule, inputs: Sequence[Tensor], *, stages: Iterable[Schedule] = ()
+    ) -> Kernel:
+        """Lower a kernel with one result."""
+        schedules = [*stages, schedule]
+        if not all(isinstance(each, Schedule) for each in schedules):
+            raise Error(f"Expected a schedule, as in loops.Schedule(C), found {schedule!r:.60}.")
+        return self.kernel("kernel", inputs, [schedule.tensor], schedules)
+
+    def kernel(
+        self, name: str, inputs: Sequence[Tensor], outputs: list[Tensor], given: list[Schedule]
+    ) -> Kernel:
+        """Lower every compute that the outputs need, each after those that it reads."""
+        schedules = {schedule.tensor: schedule for schedule in given}
+        tensors = computes(inputs, outputs)
+        stages = [s for each in tensors for s in self.stages(schedules.get(each) or Schedule(each))]
+        return Kernel(name, tuple(inputs), tuple(outputs), tuple(stages))
+
+    def stages(self, schedule: Schedule) -> list[Stage]:
+        """Lower one compute, after a stage for each copy that it wants packed."""
+        stages, body = [], schedule.body
+        for read in schedule.packed_reads:
+            stage, packed_read = self.pack(schedule, read)
+            stages.append(stage)
+            body = substitute(body, {read: packed_read})
+        body = rewrite(substitute(body, schedule.values), self._lower_division)
+        place = tuple(schedule.values[axis] for axis in schedule.tensor.axes)
+        store = Store(schedule.tensor, place, body)
+        found = reductions(body)
+        inside = self.reduce(schedule, found[0], store) if found else [store]
+        outer = [loop for loop in schedule.loops if loop not in schedule.inner]
+        return [*stages, self._stage(schedule.tensor, body, nest(schedule, outer, inside))]
+
+    def reduce(self, schedule: Schedule, reduction: Reduce, store: Store) -> Block:
+        """Make the accumulator, and the three statements that use it."""
+        op, dtype = reduction.op, reduction.dtype
+        total, cell = _array_over(schedule.tile, "total", dtype)
+        clear = Store(total, cell.args, const(0 if op == "+" else limits(dtype)[0], dtype))
+        update = Store(total, cell.args, apply(op, cell, reduction.args[0]))
+        finish = Store(store.tensor, store.indices, substitute(store.value, {reduction: cell}))
+        return [Allocate(total), *self.accumulate(schedule, clear, update, finish)]
+
+    def accumulate(self, schedule: Schedule, clear: Store, update: Store, finish: Store) -> Block:
+        """Put loops round each. Clearing has its own, since the reduction may take no steps."""
+        return [
+            *nest(schedule, schedule.tile, [clear]),
+            *nest(schedule, schedule.inner, [update]),
+            *nest(schedule, schedule.tile, [finish]),
+        ]
+
+    def pack(self, schedule: Schedule, read: Load) -> tuple[Stage, Scalar]:
+        """Make a copy with an axis for each loop that a read depends on. Return how to read it."""
+        value = substitute(read, schedule.values)
+        loops = [loop for loop in schedule.loops if loop.var in value.variables]
+        packed, cell = _array_over(loops, f"{read.tensor.name}_packed", read.dtype)
+        plain = [Loop(loop.var, reduces=False) for loop in loops]
+        copying = nest(schedule, plain, [Store(packed, cell.args, value)])
+        return self._stage(packed, value, copying), cell
+
+    def divide(self, a: Scalar, b: Scalar) -> Scalar:
+        """Say how to do a division. We leave it as it is, for LLVM to choose the instructions."""
+        return a / b
+
+    def _lower_division(self, _: Scalar, node: Scalar) -> Scalar:
+        return self.divide(*node.args) if isinstance(node, Apply) and node.op == "/" else node
+
+    def _stage(self, tensor: Tensor, formula: Scalar, body: Block) -> Stage:
+        reads = dict.fromkeys(load.tensor for load in loads(formula))
+        return Stage(tensor, tuple(reads), Simplifier().block(body, self.bounds()))
+
+
+def nest(schedule: Schedule, loops: Sequence[Loop], body: Block) -> Block:
+    """Put some of a schedule's loops round a block. A guard goes inside the last that it uses."""
+    for loop in reversed(loops):
+        for guard in schedule.guards:
+            if [x.var for x in schedule.loops if x.var in guard.variables][-1] is loop.var:
+                body = [If(guard, body)]
+        body = [For(loop.var, loop.kind, body)]
+    return body
+
+
+def _array_over(loops: Sequence[Loop], name: str, dtype: str) -> tuple[Tensor, Scalar]:
+    """Make an array with a cell for each step of some loops. Return it, and the current cell."""
+    variables = tuple(loop.var for loop in loops if loop.var.extent != 1)
+    array = Tensor(name, tuple(var.extent for var in variables) or (1,), dtype)
+    check_size(array.shape, dtype)
+    return array, array[variables or 0]
+
+
+def computes(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """List the computes on the way from inputs to outputs, each after those that it reads."""
+    if not isinstance(inputs, Sequence) or not all(isinstance(x, Tensor) for x in inputs):
+        raise Error(f"Expected a list of tensors as the inputs, found {inputs!r:.60}.")
+    if len({*inputs, *outputs}) < len(inputs) + len(outputs):
+        raise Error(f"List each input once, and leave the result out. Found {list(inputs)}.")
+    reads: dict[Tensor, list[Tensor]] = {}
+    pending = list(outputs)
+    for tensor in pending:  # The list grows as we go.
+        if tensor.body is None:
+            raise Error(f"The placeholder {tensor.name} is read, but is not among the inputs.")
+        if tensor not in reads:
+            reads[tensor] = [x.tensor for x in loads(tensor.body) if x.tensor not in inputs]
+            pending += reads[tensor]
+    return list(TopologicalSorter(reads).static_order())

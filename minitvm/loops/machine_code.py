@@ -1,0 +1,115 @@
+"""Handing a kernel's LLVM text to LLVM, and calling the machine code that comes back."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+from minitvm.errors import MAX_THREADS, Error, EvaluationError
+from minitvm.ir.types import Array
+from minitvm.loops.cpus import Cpu, find_cpu, llvm
+from minitvm.loops.kernel import Kernel, allocate
+from minitvm.loops.llvm import Emitter
+from minitvm.loops.statements import For, walk
+from minitvm.loops.tensors import Tensor
+
+
+def build(kernel: Kernel, *, threads: int = 1, cpu: str | None = None) -> "MachineCode":
+    """Compile a kernel. `cpu` may be "host", "avx2", "x86-64" or "aarch64"."""
+    if not isinstance(kernel, Kernel):
+        raise Error(f"Expected a kernel, which loops.lower makes, found {kernel!r:.60}.")
+    return MachineCode(kernel, check_threads(threads), find_cpu(cpu))
+
+
+def check_threads(threads: int) -> int:
+    """Pass on a number of threads, and reject anything else."""
+    if threads not in range(1, MAX_THREADS + 1):
+        raise Error(f"Expected from 1 to {MAX_THREADS} threads, found {threads!r}.")
+    return int(threads)
+
+
+class MachineCode:
+    """A compiled kernel. Call it with the inputs. `llvm` and `assembly` are its text."""
+
+    def __init__(self, kernel: Kernel, threads: int, cpu: Cpu) -> None:
+        self.kernel, self.cpu = kernel, cpu
+        self.emitted = [Emitter(stage, number) for number, stage in enumerate(kernel.stages)]
+        self.llvm = "\n\n".join(emitter.text for emitter in self.emitted)
+        self.engine = _load(self.llvm, cpu) if cpu.runs_here() else None
+        self.threads = [
+            threads if any(isinstance(x, For) and x.kind == "parallel" for x in walk(s.body)) else 1
+            for s in kernel.stages
+        ]
+
+    @cached_property
+    def assembly(self) -> str:
+        """The instructions that LLVM chose."""
+        module, machine = _optimise(self.llvm, self.cpu)
+        return str(machine.emit_assembly(module))
+
+    @cached_property
+    def functions(self) -> list[Callable[..., int]]:
+        """For each stage, a function of its arrays' addresses, a thread's number and their count."""
+        if self.engine is None:
+            raise Error("This code is for another CPU. It can be read here, but not run.")
+        signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2)
+        return [signature(self.engine.get_function_address(x.entry)) for x in self.emitted]
+
+    def __call__(self, *args: Any) -> Any:
+        arrays = self.kernel.take_inputs(args)
+        arrays |= {stage.tensor: allocate(stage.tensor) for stage in self.kernel.stages}
+        self.launch(arrays)
+        return self.kernel.result(arrays)
+
+    def launch(self, arrays: dict[Tensor, Array]) -> None:
+        """Run the stages on arrays that are ready. The caller vouches for their sizes."""
+        for function, stage, threads in zip(self.functions, self.emitted, self.threads, strict=True):
+            used = [arrays[tensor] for tensor in stage.params]
+            # ctypes lets go of Python's lock during a call, so the threads really run at once.
+            others = [
+                _pool(os.getpid(), threads).submit(self._call, function, used, thread, threads)
+                for thread in range(1, threads)
+            ]
+            try:
+                fault = self._call(function, used, 0, threads)
+            finally:
+                wait(others)
+            if fault := max([fault, *[other.result() for other in others]]):
+                raise EvaluationError(stage.faults[fault - 1])
+
+    def _call(self, function: Callable[..., int], arrays: list[Array], *share: int) -> int:
+        """Run one thread's share. Holding `self` and `arrays` keeps the code and memory alive."""
+        addresses = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+        return function(addresses, *share)
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keep threads waiting for work. A forked process has none of them, so it gets its own."""
+    return ThreadPoolExecutor(threads - 1)
+
+
+def _optimise(text: str, cpu: Cpu) -> tuple[Any, Any]:
+    """Parse LLVM text, and run LLVM's passes on it. Return the module, and the target machine."""
+    target = llvm().Target.from_triple(cpu.triple)
+    machine = target.create_target_machine(cpu.name, cpu.flags, opt=2, jit=True)
+    module = llvm().parse_assembly(text, llvm().create_context())
+    module.triple, module.data_layout = cpu.triple, str(machine.target_data)
+    module.verify()
+    options = llvm().create_pipeline_tuning_options(speed_level=2)
+    # What is vectorized or unrolled is for the schedule to say.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    passes = llvm().create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module, machine
+
+
+@lru_cache(256)  # A network has the same layer many times.
+def _load(text: str, cpu: Cpu) -> Any:
+    """Turn LLVM text into machine code in this process's memory."""
+    engine = llvm().create_mcjit_compiler(*_optimise(text, cpu))
+    engine.finalize_object()
+    return engine

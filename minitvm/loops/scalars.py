@@ -1,0 +1,218 @@
+"""Scalar expressions: formulas for one number, such as `A[i, k] * B[k, j]`.
+
+Python's operators build them. As in `ir/nodes.py` a node never changes, but here equal nodes are
+made only once: `A[i] + 1 is A[i] + 1`. So a value that is used twice is one node, and is computed
+once. Compare nodes with `is`, because `==` builds a comparison.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from minitvm.errors import Error, TypeCheckError
+
+if TYPE_CHECKING:
+    from minitvm.loops.tensors import Tensor
+
+INDEX = "index"
+"""The dtype of a loop's variable. Like a Python int, it takes on the dtype of what it meets."""
+
+ScalarLike: TypeAlias = "Scalar | float"
+Method: TypeAlias = "Callable[[Scalar, ScalarLike], Scalar]"
+
+
+def _forward(op: str) -> Method:
+    return lambda self, other: apply(op, self, other)
+
+
+def _backward(op: str) -> Method:
+    return lambda self, other: apply(op, other, self)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scalar:
+    """The base of every node. `args` are its children, and `variables` all the `Var`s below it."""
+
+    dtype: str
+    args: tuple[Scalar, ...] = ()
+    variables: frozenset[Var] = field(init=False)
+
+    def __post_init__(self) -> None:
+        found = [{self}] if isinstance(self, Var) else [arg.variables for arg in self.args]
+        object.__setattr__(self, "variables", frozenset().union(*found))
+
+    @property
+    def label(self) -> object:
+        """What tells this node from another of its class, dtype and children."""
+        return id(self)
+
+    __add__, __radd__ = _forward("+"), _backward("+")
+    __sub__, __rsub__ = _forward("-"), _backward("-")
+    __mul__, __rmul__ = _forward("*"), _backward("*")
+    __truediv__, __rtruediv__ = _forward("/"), _backward("/")
+    __floordiv__, __rfloordiv__ = _forward("//"), _backward("//")
+    __mod__, __rmod__ = _forward("%"), _backward("%")
+    __and__, __or__, __rshift__ = _forward("&"), _forward("|"), _forward(">>")
+    __lt__, __le__, __gt__, __ge__ = _forward("<"), _forward("<="), _forward(">"), _forward(">=")
+    __eq__, __ne__ = _forward("=="), _forward("!=")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # This makes NumPy leave `np.float32(2) * x` to us.
+
+    def __neg__(self) -> Scalar:
+        return self * -1 if kind(self.dtype) == "f" else 0 - self  # A float's 0 - 0 is not -0.
+
+    def __abs__(self) -> Scalar:
+        return apply("abs", self)
+
+    def __bool__(self) -> NoReturn:
+        raise Error(
+            f"`{self}` has no value until the loops run, so Python cannot decide on it. Write "
+            "loops.if_then_else for `if`, & and | for `and` and `or`, and loops.maximum for `max`."
+        )
+
+    def __repr__(self) -> str:
+        from minitvm.loops.printer import formula_text
+
+        return formula_text(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Var(Scalar):
+    """A loop's variable, which counts from 0 to `extent - 1`. Each one made is a new one."""
+
+    name: str
+    extent: int
+    dtype: str = field(default=INDEX, kw_only=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Const(Scalar):
+    """A number."""
+
+    value: Any
+
+    @property
+    def label(self) -> object:
+        return repr(self.value)  # As text, -0.0 differs from 0.0, and NaN is like NaN.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Scalar):
+    """The element of a tensor at the indices `args`."""
+
+    tensor: Tensor
+
+    @property
+    def label(self) -> object:
+        return self.tensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Scalar):
+    """One of the `OPERATIONS`, or a "cast", "where" or "if_then_else", applied to `args`."""
+
+    op: str
+
+    @property
+    def label(self) -> object:
+        return self.op
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduce(Scalar):
+    """`args[0]` at every value of the `axes`, combined by "+" or by "maximum"."""
+
+    op: str
+    axes: tuple[Var, ...]
+
+    @property
+    def label(self) -> object:
+        return self.op, *map(id, self.axes)
+
+
+_made: WeakValueDictionary[tuple[object, ...], Scalar] = WeakValueDictionary()
+
+
+def shared(node: Scalar) -> Scalar:
+    """Return the equal of a node, if one has been made before, and otherwise the node itself."""
+    return _made.setdefault((type(node), node.dtype, node.label, *map(id, node.args)), node)
+
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+OPERATIONS = {
+    **dict.fromkeys(["*", "maximum", "minimum", *COMPARISONS], "biuf"),
+    **dict.fromkeys(["+", "-", "/", "abs"], "iuf"),  # On integers, "/" rounds towards zero,
+    **dict.fromkeys(["//", "%", ">>"], "iu"),  # and these round down, as Python's do.
+    **dict.fromkeys(["&", "|"], "biu"),
+    **dict.fromkeys(["exp", "log", "sqrt", "tanh", "erf", "power"], "f"),
+}
+"""Each operation, with the kinds of dtype that it takes: bool, int, unsigned or float."""
+
+
+def kind(dtype: str) -> str:
+    """Return NumPy's letter for a kind of dtype."""
+    return "i" if dtype == INDEX else np.dtype(dtype).kind
+
+
+def limits(dtype: str) -> tuple[Any, Any]:
+    """Return the least and the greatest value of a dtype."""
+    if kind(dtype) in "bf":
+        return (False, True) if dtype == "bool" else (-np.inf, np.inf)
+    info = np.iinfo("int64" if dtype == INDEX else dtype)
+    return int(info.min), int(info.max)
+
+
+def const(value: Any, dtype: str = INDEX) -> Scalar:
+    """Make a constant, which has to be a value of the dtype. A float is rounded to one."""
+    low, high = limits(dtype)
+    if kind(dtype) == "f":
+        with np.errstate(over="ignore"):
+            return shared(Const(np.dtype(dtype).type(value), dtype=dtype))
+    if not low <= value <= high or value != int(value):
+        raise TypeCheckError(f"{value} is not a value of the dtype {dtype}.")
+    return shared(Const(bool(value) if dtype == "bool" else int(value), dtype=dtype))
+
+
+def convert(value: Scalar, dtype: str) -> Scalar:
+    """Convert a value to a dtype, as NumPy's `astype` does."""
+    return value if value.dtype == dtype else shared(Apply("cast", dtype=dtype, args=(value,)))
+
+
+def unify(*operands: object) -> tuple[Scalar, ...]:
+    """Give operands one dtype. Indices and Python's numbers adapt, and nothing else does."""
+    for operand in operands:
+        if not isinstance(operand, Scalar | Real | np.bool_):
+            raise TypeCheckError(
+                f"Expected a number, or one element such as A[i], found {operand!r:.60}."
+            )
+    dtypes = sorted({x.dtype for x in operands if isinstance(x, Scalar)} - {INDEX})
+    if len(dtypes) > 1:
+        raise TypeCheckError(f"Cannot mix {' and '.join(dtypes)}. Convert one with loops.cast.")
+    if dtypes:
+        dtype = dtypes[0]
+    elif all(isinstance(x, bool | np.bool_) for x in operands):
+        dtype = "bool"
+    else:
+        dtype = INDEX if all(isinstance(x, Scalar | Integral) for x in operands) else "float32"
+    return tuple(convert(x, dtype) if isinstance(x, Scalar) else const(x, dtype) for x in operands)
+
+
+def apply(op: str, *operands: object) -> Scalar:
+    """Check an operation's operands, and make its node."""
+    args = unify(*operands)
+    dtype, last = args[0].dtype, args[-1]
+    if dtype == INDEX and op == "/":
+        raise TypeCheckError("To divide an index, write //, or loops.cast it to a float first.")
+    if kind(dtype) not in OPERATIONS[op]:
+        raise TypeCheckError(f"`{op}` does not take the dtype {dtype}. Convert it with loops.cast.")
+    if op == ">>":
+        bits = np.dtype("int64" if dtype == INDEX else dtype).itemsize * 8
+        if not (isinstance(last, Const) and 0 <= last.value < bits):
+            raise TypeCheckError(f"Expected a shift by a number from 0 to {bits - 1}, found {last}.")
+    return shared(Apply(op, dtype="bool" if op in COMPARISONS else dtype, args=args))

@@ -1,0 +1,12 @@
+"""Running a Relay program as machine code: `mt.vm.compile(mod, target="llvm")`.
+
+The bytecode stays as it is, and only its kernels change. For each, `computes.py` gives every call
+a formula, `fusion.py` puts them into one another, `schedules.py` chooses the loops, and
+`minitvm.loops` does the rest. `plan.py` then decides where the results go.
+"""
+
+from minitvm.native.executable import NativeCompiler, NativeExecutable
+from minitvm.native.kernels import NativeKernel
+from minitvm.native.plan import MemoryPlan
+
+__all__ = ["MemoryPlan", "NativeCompiler", "NativeExecutable", "NativeKernel"]

@@ -1,0 +1,115 @@
+"""Fusion is inlining: where one call of a group reads another, it gets that call's formula.
+
+    exp(%x)         B[i] = exp(x[i])
+    add(%0, %y)     C[i] = B[i] + y[i]      =>      C[i] = exp(x[i]) + y[i]
+
+Nothing reads `B` any more, so it gets neither loops nor an array.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from minitvm import loops
+from minitvm.ir import (
+    Call,
+    Constant,
+    Expr,
+    Function,
+    Op,
+    Pattern,
+    TensorType,
+    Tuple,
+    TupleGetItem,
+    TupleType,
+    Type,
+    Var,
+    post_order,
+)
+from minitvm.loops import Tensor
+from minitvm.loops.scalars import Scalar, const
+from minitvm.loops.traversal import post_order as scalars_in
+from minitvm.loops.traversal import substitute
+from minitvm.native.anchors import ANCHORS
+from minitvm.native.computes import COMPUTES
+from minitvm.ops.apply import call_type
+
+Tensors: TypeAlias = Any
+"""A tensor, or a tuple of them."""
+
+LARGEST_INLINED = 2_000
+"""Nodes in a formula. Each `x + transpose(x)` can double one, so a larger one gets an array."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inlined(Tensor):
+    """A compute that gives whoever reads it the formula itself."""
+
+    def at(self, indices: tuple[Scalar, ...]) -> Scalar:
+        assert self.body is not None
+        return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
+
+
+def obstacle(group: Function, types: Mapping[Expr, Type]) -> str | None:
+    """Say why a group cannot be machine code, if it cannot."""
+    for node in post_order(group.body):
+        if isinstance(node, Op):
+            if node not in COMPUTES and node not in ANCHORS:
+                return f"{node.name} has no compute, since it is not one of the built-in operators"
+        elif not isinstance(node, Var | Constant | Call | Tuple | TupleGetItem):
+            return f"it holds a {type(node).__name__}, which FuseOps never puts in a group"
+        elif any(part.dtype == "float16" for part in leaves(types[node])):
+            return "it uses float16, which most CPUs cannot compute with"
+    return None
+
+
+def fuse(group: Function, args: list[Tensors], constants: dict[Constant, Tensor]) -> Tensors:
+    """Return a group's result as computes. `constants` gains a placeholder for each array in it."""
+    values: dict[Expr, Tensors] = dict(zip(group.params, args, strict=True))
+    for node in post_order(group.body):
+        match node:
+            case Constant(data) if data.shape:
+                values[node] = constants[node] = loops.placeholder(data.shape, data.dtype.name)
+            case Constant(data):
+                number = const(data.item(), data.dtype.name)
+                values[node] = Inlined("constant", (), number.dtype, (), number)
+            case Tuple(members):
+                values[node] = tuple(values[member] for member in members)
+            case TupleGetItem(whole, index):
+                values[node] = values[whole][index]
+            case Call(Op() as op, operands, attrs):
+                values[node] = _call(op, [values[operand] for operand in operands], attrs)
+    return values[group.body]
+
+
+def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
+    result: Any = call_type(op, [type_of(arg) for arg in args], attrs)
+    shape = [x.shape for x in result.fields] if isinstance(result, TupleType) else result.shape
+    sums = {x.reduction.axes[0] for x in leaves(tuple(args)) if x.reduction}
+
+    def operand(x: Tensors) -> Tensors:
+        if isinstance(x, tuple):
+            return tuple(map(operand, x))
+        if x.body is None or len(scalars_in(x.body)) > LARGEST_INLINED:
+            return x
+        # An anchor reads each element many times. And a sum is worth inlining only into the loops
+        # that it has anyway, so that what follows it is done as each tile is stored.
+        follows = op.pattern <= Pattern.BROADCAST and x.shape == shape and len(sums) == 1
+        if op.pattern == Pattern.ANCHOR or (x.reduction and not follows):
+            return x
+        return Inlined(x.name, x.shape, x.dtype, x.axes, x.body)
+
+    return (COMPUTES.get(op) or ANCHORS[op])(shape, *map(operand, args), **attrs)
+
+
+def type_of(value: Tensors) -> Type:
+    """Return the Relay type of a tensor, or of a tuple."""
+    if isinstance(value, tuple):
+        return TupleType(map(type_of, value))
+    return TensorType(value.shape, value.dtype)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """List the tensors, arrays or tensor types in nested tuples."""
+    parts = tree.fields if isinstance(tree, TupleType) else tree
+    return [x for part in parts for x in leaves(part)] if isinstance(parts, tuple) else [tree]
