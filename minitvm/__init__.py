@@ -33,7 +33,7 @@ if not TYPE_CHECKING:  # Type checkers would take this to allow any name at all.
 
     def __getattr__(name: str) -> object:
         """Load the parts that need large libraries when they are first used, as in `mt.views`."""
-        if name in ("debug", "frontend", "lessons", "networks", "views"):
+        if name in ("debug", "frontend", "lessons", "loops", "native", "networks", "views"):
             return import_module(f"minitvm.{name}")
         raise AttributeError(f"module 'minitvm' has no attribute {name!r}")
 

@@ -31,6 +31,30 @@ MAX_CALL_DEPTH = 10_000
 MAX_VISIT_DEPTH = 2_000
 """Visits under way at once in an `ExprVisitor` or `ExprMutator`."""
 
+MAX_LOOPS = 100
+"""Loops in one schedule."""
+
+MAX_STEPS = 2**38
+"""Steps that a schedule's loops take together. Nothing can interrupt machine code."""
+
+MAX_CHECKED_STEPS = 10_000_000
+"""Steps that a kernel takes in the checked run."""
+
+MAX_UNROLL = 1_024
+"""Steps of a schedule's unrolled and vectorized loops together, since each is written out."""
+
+MAX_TILE = 65_536
+"""Elements in a tile, whose accumulator is on the stack."""
+
+MAX_OPERATIONS = 50_000
+"""Operations in one compute, once its loops are unrolled."""
+
+MAX_BRANCH_NESTING = 50
+"""Uses of `loops.if_then_else`, one inside another."""
+
+MAX_THREADS = 256
+"""Threads that share one kernel."""
+
 
 class Error(Exception):
     """A fault in a program. `message` says what is wrong, and `excerpt` shows where.

@@ -40,17 +40,17 @@ def take_inputs(
             )
         values.append(named.pop(param.name_hint))
     return [
-        _convert(value, param.type_annotation, f"the input %{param.name_hint}")
+        convert_input(value, param.type_annotation, f"the input %{param.name_hint}")
         for param, value in zip(params, values, strict=True)
     ]
 
 
-def _convert(value: Any, wanted: Type | None, role: str) -> Value:
+def convert_input(value: Any, wanted: Type | None, role: str) -> Value:
     """Make an input a value. Python's numbers take the dtype wanted, and an array keeps its own."""
     if isinstance(wanted, TupleType):
         if not isinstance(value, tuple | list) or len(value) != len(wanted.fields):
             raise EvaluationError(f"Expected {wanted} as {role}, found {value!r:.60}.")
-        return tuple([_convert(*pair, role) for pair in zip(value, wanted.fields, strict=True)])
+        return tuple([convert_input(*pair, role) for pair in zip(value, wanted.fields, strict=True)])
     try:
         array = np.asarray(value)
         if not isinstance(wanted, TensorType) or array.dtype.kind not in "biuf":

@@ -53,7 +53,7 @@ class Bounds:
         match condition:
             case Apply("<" | "<=" | ">" | ">=" as op, args=(a, b)) if a.dtype == INDEX:
                 smaller, larger = (a, b) if op in ("<", "<=") else (b, a)
-                return self.linear(larger) - self.linear(smaller) + (-1 if op in "<>" else 0)
+                return self.linear(larger) - self.linear(smaller) + (-1 if op in ("<", ">") else 0)
         return None
 
     def decide(self, condition: Scalar) -> bool | None:

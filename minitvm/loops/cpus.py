@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from minitvm.errors import Error
+
+_ARM = ("aarch64", "arm64")
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,12 @@ class Cpu:
 
     triple: str
     name: str
-    features: frozenset[str]
+    flags: str  # Such as "+avx2,-avx512f".
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """The extensions that are switched on."""
+        return frozenset(flag[1:] for flag in self.flags.split(",") if flag.startswith("+"))
 
     @property
     def vector_bytes(self) -> int:
@@ -24,7 +31,7 @@ class Cpu:
     @property
     def registers(self) -> int:
         """The number of vector registers."""
-        return 32 if {"avx512f", "neon"} & self.features else 16
+        return 32 if "avx512f" in self.features or self.triple.startswith(_ARM) else 16
 
     def runs_here(self) -> bool:
         """Tell whether this machine has every instruction that code for this CPU may hold."""
@@ -60,11 +67,10 @@ def find_cpu(name: str | None = None) -> Cpu:
 def _known_cpus() -> dict[str, Cpu]:
     triple = llvm().get_process_triple()
     x86 = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
-    arm = triple if triple.startswith(("aarch64", "arm64")) else "aarch64-unknown-linux-gnu"
-    present = {feature for feature, has in llvm().get_host_cpu_features().items() if has}
+    arm = triple if triple.startswith(_ARM) else "aarch64-unknown-linux-gnu"
     return {
-        "host": Cpu(triple, llvm().get_host_cpu_name(), frozenset(present | ({"neon"} if triple == arm else set()))),
-        "avx2": Cpu(x86, "x86-64", frozenset({"avx", "avx2", "fma"})),
-        "x86-64": Cpu(x86, "x86-64", frozenset()),
-        "aarch64": Cpu(arm, "generic", frozenset({"neon"})),
+        "host": Cpu(triple, llvm().get_host_cpu_name(), llvm().get_host_cpu_features().flatten()),
+        "avx2": Cpu(x86, "x86-64", "+avx,+avx2,+fma"),
+        "x86-64": Cpu(x86, "x86-64", ""),
+        "aarch64": Cpu(arm, "generic", ""),
     }

@@ -53,7 +53,7 @@ class Lowering:
         return self.kernel("kernel", inputs, [schedule.tensor], schedules)
 
     def kernel(
-        self, name: str, inputs: Sequence[Tensor], outputs: list[Tensor], given: list[Schedule]
+        self, name: str, inputs: Sequence[Tensor], outputs: list[Tensor], given: Iterable[Schedule]
     ) -> Kernel:
         """Lower every compute that the outputs need, each after those that it reads."""
         schedules = {schedule.tensor: schedule for schedule in given}

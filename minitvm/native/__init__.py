@@ -5,8 +5,14 @@ a formula, `fusion.py` puts them into one another, `schedules.py` chooses the lo
 `minitvm.loops` does the rest. `plan.py` then decides where the results go.
 """
 
-from minitvm.native.executable import NativeCompiler, NativeExecutable
+from minitvm.native.building import Recipe
+from minitvm.native.compiler import NativeCompiler
+from minitvm.native.executable import NativeExecutable
 from minitvm.native.kernels import NativeKernel
-from minitvm.native.plan import MemoryPlan
+from minitvm.native.plan import MemoryPlan, Planner
+from minitvm.native.schedules import Scheduler
 
-__all__ = ["MemoryPlan", "NativeCompiler", "NativeExecutable", "NativeKernel"]
+__all__ = [
+    "MemoryPlan", "NativeCompiler", "NativeExecutable", "NativeKernel", "Planner", "Recipe",
+    "Scheduler",
+]  # fmt: skip

@@ -1,6 +1,7 @@
 """The computes of reductions and anchors. One may take several stages, each with its own array."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -48,9 +49,9 @@ def _reduction(
 def _softmax(shape: Extents, data: Tensor, *, axis: int) -> Tensor:
     along: dict[str, Any] = {"axis": (axis,), "keepdims": True, "exclude": False}
     row = tuple(1 if n == axis % len(shape) else extent for n, extent in enumerate(shape))
-    largest = _reduction(loops.max, row, data, **along).named("largest")
+    largest = replace(_reduction(loops.max, row, data, **along), name="largest")
     weights = compute(shape, lambda *at: loops.exp(data[at] - stretched(largest, at)), "weights")
-    total = _reduction(_total, row, weights, **along).named("weights_sum")
+    total = replace(_reduction(_total, row, weights, **along), name="weights_sum")
     return compute(shape, lambda *at: weights[at] / stretched(total, at))
 
 

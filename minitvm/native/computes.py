@@ -10,6 +10,8 @@ from math import prod
 from operator import add, eq, gt, lt, mul, neg, sub, truediv
 from typing import Any
 
+import numpy as np
+
 from minitvm import loops, ops
 from minitvm.ir import Op
 from minitvm.loops import Tensor, compute
@@ -41,7 +43,8 @@ def _element_by_element(formula: Callable[..., ScalarLike]) -> Callable[..., Ten
 
 
 def _clip(x: Scalar, a_min: float, a_max: float) -> Scalar:
-    low, high = clip_bounds(a_min, a_max, x.dtype)
+    with np.errstate(over="ignore"):
+        low, high = clip_bounds(a_min, a_max, x.dtype).tolist()
     return loops.maximum(loops.minimum(x, high), low)
 
 

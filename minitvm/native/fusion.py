@@ -6,11 +6,12 @@
 Nothing reads `B` any more, so it gets neither loops nor an array.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from minitvm import loops
+from minitvm.infer import GrowingTypes
 from minitvm.ir import (
     Call,
     Constant,
@@ -50,9 +51,10 @@ class Inlined(Tensor):
         return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
 
 
-def obstacle(group: Function, types: Mapping[Expr, Type]) -> str | None:
+def obstacle(group: Function) -> str | None:
     """Say why a group cannot be machine code, if it cannot."""
-    for node in post_order(group.body):
+    types = GrowingTypes()
+    for node in [*group.params, *post_order(group.body)]:
         if isinstance(node, Op):
             if node not in COMPUTES and node not in ANCHORS:
                 return f"{node.name} has no compute, since it is not one of the built-in operators"
@@ -87,9 +89,7 @@ def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
     shape = [x.shape for x in result.fields] if isinstance(result, TupleType) else result.shape
     sums = {x.reduction.axes[0] for x in leaves(tuple(args)) if x.reduction}
 
-    def operand(x: Tensors) -> Tensors:
-        if isinstance(x, tuple):
-            return tuple(map(operand, x))
+    def operand(x: Tensor) -> Tensor:
         if x.body is None or len(scalars_in(x.body)) > LARGEST_INLINED:
             return x
         # An anchor reads each element many times. And a sum is worth inlining only into the loops
@@ -99,7 +99,7 @@ def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
             return x
         return Inlined(x.name, x.shape, x.dtype, x.axes, x.body)
 
-    return (COMPUTES.get(op) or ANCHORS[op])(shape, *map(operand, args), **attrs)
+    return (COMPUTES.get(op) or ANCHORS[op])(shape, *mapped(operand, tuple(args)), **attrs)
 
 
 def type_of(value: Tensors) -> Type:
@@ -113,3 +113,8 @@ def leaves(tree: Any) -> list[Any]:
     """List the tensors, arrays or tensor types in nested tuples."""
     parts = tree.fields if isinstance(tree, TupleType) else tree
     return [x for part in parts for x in leaves(part)] if isinstance(parts, tuple) else [tree]
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Apply a function to each tensor in nested tuples."""
+    return tuple(mapped(function, x) for x in tree) if isinstance(tree, tuple) else function(tree)

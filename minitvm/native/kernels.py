@@ -1,25 +1,107 @@
-"""From one `invoke_packed` instruction to something that can be called on arrays."""
+"""What one `invoke_packed` runs: machine code, or else a view of its argument, or else NumPy."""
 
-from __future__ import annotations
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-
-from minitvm import loops
 from minitvm.errors import Error
-from minitvm.ir import Constant, Function, Op, TupleType, Type, post_order
-from minitvm.ir.types import Array, compatible
-from minitvm.loops import Tensor
-from minitvm.loops.kernel import allocate, row_by_row
-from minitvm.loops.lowering import computes
-from minitvm.loops.schedule import unused_name
+from minitvm.ir import Call, Function, Type, post_order
+from minitvm.ir.traversal import calls
+from minitvm.ir.types import Array, is_static
+from minitvm.loops import Kernel, Schedule, Tensor
+from minitvm.native.building import Built, Recipe, Reschedule
 from minitvm.native.computes import RESHAPES
-from minitvm.native.fusion import Inlined, Tensors, fuse, leaves, type_of
-from minitvm.ops.apply import Value
+from minitvm.native.fusion import obstacle
+from minitvm.ops.apply import Value, type_of
 
-if TYPE_CHECKING:
-    from minitvm.native.executable import NativeCompiler
+SHAPES_KEPT = 64
+"""How many compiled versions a kernel with a `?` in its type remembers."""
 
-Reschedule = Callable[[loops.Schedule], loops.Schedule]
+
+@dataclass(eq=False, repr=False)
+class NativeKernel:
+    """One fused group. `fallback` is the reason, if there is one, for which it stays with NumPy."""
+
+    name: str
+    group: Function
+    arg_types: tuple[Type, ...]
+    constants: Mapping[int, Array]
+    recipe: Recipe
+
+    def __post_init__(self) -> None:
+        steps = [node for node in post_order(self.group.body) if isinstance(node, Call)]
+        # If the elements only get another shape, the result can be the argument's own memory.
+        self.is_view = bool(steps) and all(calls(step, *RESHAPES) for step in steps)
+        self.is_static = all(map(is_static, self.arg_types))
+        self.fallback = None if self.is_view else obstacle(self.group)
+        self._latest: Built | None = None
+        build = partial(Built, self.name, self.group, self.constants, self.recipe)
+        self._build = lru_cache(SHAPES_KEPT)(build)
+        if self.is_static and not self.is_view and not self.fallback:
+            try:
+                self._latest = self._build(self.arg_types)
+            except Error as error:
+                if self.recipe.reschedule:
+                    raise
+                self.fallback = error.message.rstrip(".")
+
+    def run(
+        self,
+        args: Sequence[Value],
+        planned: Mapping[Tensor, Array],
+        with_numpy: Callable[[Sequence[Value]], Value],
+    ) -> Value:
+        """Run the kernel. A `?` is compiled for each new shape that arrives."""
+        if self.is_view or self.fallback:
+            return with_numpy(args)
+        if self.is_static:
+            return self.built(args, planned)
+        try:
+            self._latest = built = self._build(tuple(map(type_of, args)))
+        except Error:
+            with_numpy(args)  # If the shapes do not fit, the interpreter says how and where.
+            raise
+        return built(args, planned)
+
+    def with_schedule(self, reschedule: Reschedule) -> "NativeKernel":
+        """Return this kernel with another schedule for its result."""
+        self._require_loops()
+        if not callable(reschedule):
+            raise Error("Expected a function of a schedule, such as lambda s: s.split('j', 16).")
+        return replace(self, recipe=replace(self.recipe, reschedule=reschedule))
+
+    def _require_loops(self) -> None:
+        if self.is_view or self.fallback:
+            why = self.fallback or "it only gives its argument's memory another shape"
+            raise Error(f"{self.name} has no loops: {why}.")
+
+    @property
+    def built(self) -> Built:
+        """The kernel for the shapes in its type or, where those hold a `?`, for the last run's."""
+        self._require_loops()
+        if self._latest is None:
+            raise Error(f"{self.name} has a ? in its type, so it has no loops until it has run.")
+        return self._latest
+
+    @property
+    def schedule(self) -> Schedule:
+        """The schedule of its result."""
+        return self.built.schedules[self.loops.outputs[0]]
+
+    @property
+    def loops(self) -> Kernel:
+        """Its loops, which print as Python."""
+        return self.built.loops
+
+    @property
+    def llvm(self) -> str:
+        """Its loops as LLVM's text."""
+        return self.built.machine_code().llvm
+
+    @property
+    def assembly(self) -> str:
+        """The instructions that LLVM chose for it."""
+        return self.built.machine_code().assembly
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"

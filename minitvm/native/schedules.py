@@ -6,7 +6,8 @@ from math import ceil, prod
 import numpy as np
 
 from minitvm.loops import Schedule, Tensor
-from minitvm.loops.cpus import Cpu
+from minitvm.loops.cpus import find_cpu
+from minitvm.loops.machine_code import check_threads
 from minitvm.loops.scalars import Apply, Load, Var
 from minitvm.loops.traversal import loads
 
@@ -17,8 +18,8 @@ WORTH_THREADS = 200_000
 class Scheduler:
     """Chooses the loops of each compute."""
 
-    def __init__(self, cpu: Cpu, threads: int) -> None:
-        self.cpu, self.threads = cpu, threads
+    def __init__(self, threads: int = 1, cpu: str | None = None) -> None:
+        self.threads, self.cpu = check_threads(threads), find_cpu(cpu)
 
     def schedule(self, tensor: Tensor, constants: Container[Tensor]) -> Schedule:
         """Tile a matrix product or a convolution, and vectorize anything else."""

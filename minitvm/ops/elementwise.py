@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from minitvm.ir import Op, Pattern, TensorType
-from minitvm.ir.types import Array, DType
+from minitvm.ir.types import Array, DType, is_float
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import require_float, require_number, require_rank
 
@@ -40,12 +40,16 @@ def _clip_type(a: TensorType, *, a_min: float, a_max: float) -> TensorType:
     return require_number(a)
 
 
+def clip_bounds(a_min: float, a_max: float, dtype: str) -> Array:
+    """Return the two bounds as values of a dtype. One such as infinity has to fit an integer."""
+    if is_float(dtype):
+        return np.array([a_min, a_max], dtype)
+    limits = np.iinfo(dtype)
+    return np.array([int(min(max(x, limits.min), limits.max)) for x in (a_min, a_max)], dtype)
+
+
 def _clip(a: Array, *, a_min: float, a_max: float) -> Array:
-    bounds = [a_min, a_max]
-    if a.dtype.kind != "f":  # A bound such as infinity has to fit the integer dtype.
-        limits = np.iinfo(a.dtype)
-        bounds = [int(min(max(bound, limits.min), limits.max)) for bound in bounds]
-    low, high = np.array(bounds, a.dtype)
+    low, high = clip_bounds(a_min, a_max, a.dtype.name)
     return np.asarray(np.maximum(np.minimum(a, high), low))
 
 

@@ -56,7 +56,7 @@ def _max_pool_type(
 
 
 def _max_pool(data: Array, *, layout: str, out_layout: str, **attrs: Any) -> Array:
-    lowest = np.finfo(data.dtype).min if data.dtype.kind == "f" else np.iinfo(data.dtype).min
+    lowest = -np.inf if data.dtype.kind == "f" else np.iinfo(data.dtype).min
     down, across = pool_windows(attrs)
     result = pool(relayout(data, layout, "NCHW"), down, across, np.maximum, lowest)
     return relayout(result, "NCHW", out_layout or layout)

@@ -15,7 +15,8 @@ from minitvm.ops.rules import normalise_axes, require_number
 Axes = tuple[int, ...]
 
 
-def _reduced_axes(rank: int, axis: Axes | None, exclude: bool) -> Axes:
+def reduced_axes(rank: int, axis: Axes | None, exclude: bool) -> Axes:
+    """Return the axes that a reduction combines."""
     if not axis:  # Unlike NumPy, Relay takes an empty list to mean every axis too.
         return tuple(range(rank))
     named = normalise_axes(axis, rank)
@@ -26,7 +27,7 @@ def _reduction(name: str, reduce: Callable[..., Array], result: str) -> Op:
     def rule(
         data: TensorType, *, axis: Axes | None = None, keepdims: bool = False, exclude: bool = False
     ) -> TensorType:
-        axes = _reduced_axes(data.rank, axis, exclude)
+        axes = reduced_axes(data.rank, axis, exclude)
         if name != "max":
             require_number(data)
         elif any(data.shape[i] == 0 for i in axes):
@@ -37,7 +38,7 @@ def _reduction(name: str, reduce: Callable[..., Array], result: str) -> Op:
         return TensorType(shape, data.dtype)
 
     def kernel(data: Array, *, axis: Axes | None, keepdims: bool, exclude: bool) -> Array:
-        axes = _reduced_axes(data.ndim, axis, exclude)
+        axes = reduced_axes(data.ndim, axis, exclude)
         reduced = reduce(data, axes).astype(data.dtype)
         return np.expand_dims(reduced, axes if keepdims else ())
 

@@ -47,11 +47,15 @@ class InvokePacked:
     call: Call
     args: tuple[Register, ...]
 
-    def __str__(self) -> str:
+    @property
+    def kernel_name(self) -> str:
+        """The operator's name, or those of the operators that were fused."""
         fused = [name for node in post_order(self.call.op) if (name := op_name(node))]
         name = op_name(self.call) or "_".join(["fused", *fused]).replace(".", "_")
-        short = name if len(name) <= 60 else f"{name[:57]}..."
-        return f"${self.dst} = invoke_packed {short}{_registers(self.args)}"
+        return name if len(name) <= 60 else f"{name[:57]}..."
+
+    def __str__(self) -> str:
+        return f"${self.dst} = invoke_packed {self.kernel_name}{_registers(self.args)}"
 
 
 @dataclass(frozen=True)

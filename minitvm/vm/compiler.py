@@ -1,8 +1,10 @@
 """From a module to bytecode. Every value gets a register of its own."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, overload
 
 from minitvm import transform
+from minitvm.errors import Error
 from minitvm.infer import infer_type
 from minitvm.ir import (
     Call,
@@ -26,6 +28,11 @@ from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, Move, Register, VMFunction
 from minitvm.vm.machine import Executable
 
+if TYPE_CHECKING:
+    from minitvm.native import NativeExecutable
+
+Passes = Iterable[PassLike] | None
+
 
 def default_passes() -> list[transform.Pass]:
     """List those of our passes that TVM 0.6 runs before it makes bytecode, in its order."""
@@ -42,15 +49,32 @@ def default_passes() -> list[transform.Pass]:
     ]
 
 
-def compile(mod: IRModule | Expr, passes: Iterable[PassLike] | None = None) -> Executable:
-    """Run the passes, by default `default_passes()`, and turn the result into bytecode."""
-    return Compiler().compile(mod, passes)
+@overload
+def compile(mod: IRModule | Expr, passes: Passes = None, *, target: None = None) -> Executable: ...
+@overload
+def compile(
+    mod: IRModule | Expr, passes: Passes = None, *, target: str, threads: int = 1
+) -> "NativeExecutable": ...
+def compile(
+    mod: IRModule | Expr, passes: Passes = None, *, target: str | None = None, threads: int = 1
+) -> Executable:
+    """Run the passes, by default `default_passes()`, and turn the result into bytecode.
+
+    Its kernels are NumPy calls. With `target="llvm"` they are machine code, on `threads` threads.
+    """
+    if target is None and threads == 1:
+        return Compiler().compile(mod, passes)
+    if target != "llvm":
+        raise Error(f'Expected target="llvm", the only one that takes threads, found {target!r}.')
+    from minitvm.native import NativeCompiler, Recipe, Scheduler
+
+    return NativeCompiler(Recipe(Scheduler(threads))).compile(mod, passes)
 
 
 class Compiler:
     """Compiles one function at a time, adding instructions to `code`."""
 
-    def compile(self, mod: IRModule | Expr, passes: Iterable[PassLike] | None = None) -> Executable:
+    def compile(self, mod: IRModule | Expr, passes: Passes = None) -> Executable:
         """Check the module, run the passes, and compile each function."""
         mod = as_module(mod)
         infer_type(mod)

@@ -1,6 +1,6 @@
 """The virtual machine (VM): a loop that carries out one instruction after another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,6 +23,17 @@ class Step(NamedTuple):
     depth: int
 
 
+class Site(NamedTuple):
+    """Where a kernel is run: at `function.code[number]`, with `depth` calls under way around it."""
+
+    function: VMFunction
+    number: int
+    depth: int
+
+
+KernelRunner = Callable[[Site, Sequence[Value]], Value]
+
+
 @dataclass(frozen=True, repr=False)
 class Executable:
     """Bytecode for each function, and the module that it was made from, after the passes."""
@@ -35,10 +46,20 @@ class Executable:
 
     def run(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Value:
         """Run `main` on inputs given by position or by name. Return an array, or a tuple."""
-        machine = Machine(self, args, inputs)
-        while machine.stack:
-            machine.step()
-        return machine.result
+        return Machine(self, args, inputs).finish()
+
+    def kernel_runner(self) -> KernelRunner:
+        """Return what runs the kernels. Here it is NumPy, and in `native/` it is machine code."""
+        interpreter = Interpreter(self.mod)
+
+        def run(site: Site, args: Sequence[Value]) -> Value:
+            match site.function.code[site.number]:
+                case bytecode.InvokePacked(_, Call(Op() as op, _, attrs)):
+                    return call_value(op, args, attrs)
+                case bytecode.InvokePacked(_, Call(Function() as primitive)):
+                    return interpreter.call(primitive, args)
+
+        return run
 
     def trace(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Iterator[Step]:
         """Run `main`, and yield the state of the machine before each instruction."""
@@ -74,11 +95,14 @@ class Machine:
     """One run of an executable."""
 
     def __init__(
-        self, executable: Executable, args: Sequence[Any], inputs: Mapping[str, Any] | None
+        self,
+        executable: Executable,
+        args: Sequence[Any],
+        inputs: Mapping[str, Any] | None,
+        run_kernel: KernelRunner | None = None,
     ) -> None:
         self.executable = executable
-        # TVM generates machine code for each kernel. We hand it to the interpreter.
-        self.kernels = Interpreter(executable.mod)
+        self.run_kernel = run_kernel or executable.kernel_runner()
         self.stack: list[Frame] = []
         self.result: Value = None
         self.enter("main", take_inputs(executable.mod["main"].params, args, inputs), -1)
@@ -91,6 +115,12 @@ class Machine:
         for var, arg in zip(function.variables, args, strict=True):
             check_value(arg, var.type_annotation, f"%{var.name_hint}")
         self.stack.append(Frame(function, dict(enumerate(args)), return_to))
+
+    def finish(self) -> Value:
+        """Run to the end, and return the result."""
+        while self.stack:
+            self.step()
+        return self.result
 
     def step(self) -> None:
         """Carry out the next instruction."""
@@ -114,10 +144,9 @@ class Machine:
 
         registers = frame.registers
         match instruction:
-            case bytecode.InvokePacked(dst, Call(Op() as op, _, attrs), args):
-                registers[dst] = call_value(op, read(*args), attrs)
-            case bytecode.InvokePacked(dst, Call(Function() as primitive), args):
-                registers[dst] = self.kernels.call(primitive, read(*args))
+            case bytecode.InvokePacked(dst, _, args):
+                site = Site(frame.function, frame.pc - 1, len(self.stack) - 1)
+                registers[dst] = self.run_kernel(site, read(*args))
             case bytecode.LoadConst(dst, value):
                 registers[dst] = value
             case bytecode.Move(dst, src):

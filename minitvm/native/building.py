@@ -1,0 +1,116 @@
+"""From a fused group, at known shapes, to something that can be called on arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from minitvm import loops
+from minitvm.errors import Error, EvaluationError
+from minitvm.infer import expect
+from minitvm.ir import Constant, Function, TupleType, Type
+from minitvm.ir.types import Array
+from minitvm.loops import Tensor
+from minitvm.loops.kernel import allocate, row_by_row
+from minitvm.loops.lowering import Lowering, computes
+from minitvm.native.fusion import Inlined, Tensors, fuse, leaves, mapped, type_of
+from minitvm.native.schedules import Scheduler
+from minitvm.ops import apply
+from minitvm.ops.apply import Value
+
+Reschedule = Callable[[loops.Schedule], loops.Schedule]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How kernels are made. With `checked`, they get the checked run and no machine code."""
+
+    scheduler: Scheduler = field(default_factory=Scheduler)
+    lowering: Lowering = field(default_factory=Lowering)
+    checked: bool = False
+    reschedule: Reschedule | None = None  # A learner's own schedule for the result.
+
+    def build(self, kernel: loops.Kernel) -> loops.Kernel | loops.MachineCode:
+        """Return what runs a kernel. Either kind has a method `launch`."""
+        threads, cpu = self.scheduler.threads, self.scheduler.cpu
+        return kernel if self.checked else loops.MachineCode(kernel, threads, cpu)
+
+
+class Built:
+    """A group compiled for arguments of some `types`. `constants` are those known now, by place."""
+
+    def __init__(
+        self,
+        name: str,
+        group: Function,
+        constants: Mapping[int, Array],
+        recipe: Recipe,
+        types: tuple[Type, ...],
+    ) -> None:
+        self.recipe = recipe
+        args = [_placeholder(t, var.name_hint) for var, t in zip(group.params, types, strict=True)]
+        inner: dict[Constant, Tensor] = {}
+        self.params, self.result = leaves(tuple(args)), mapped(_stored, fuse(group, args, inner))
+        # What a `?` let through, the real shapes may not.
+        annotations = [*[var.type_annotation for var in group.params], group.ret_type]
+        for wanted, found in zip(annotations, [*types, type_of(self.result)], strict=True):
+            expect(wanted or found, found, "a kernel's argument or result")
+        self.known = {args[place]: data for place, data in constants.items()}
+        self.known |= {tensor: node.data for node, tensor in inner.items()}
+
+        inputs, outputs = [*self.params, *inner.values()], [*dict.fromkeys(leaves(self.result))]
+        tensors = computes(inputs, outputs)
+        self.schedules = {x: recipe.scheduler.schedule(x, self.known) for x in tensors}
+        if recipe.reschedule:
+            self.schedules[outputs[0]] = _own_schedule(recipe.reschedule, outputs[0])
+        lowered = recipe.lowering.kernel(name, inputs, outputs, self.schedules.values())
+        self.loops = self._run_constant_stages(lowered)
+        self.code = recipe.build(self.loops)
+
+    def _run_constant_stages(self, kernel: loops.Kernel) -> loops.Kernel:
+        """Run now each stage that reads only constants, as packing does. Return the others."""
+        later = []
+        for stage in kernel.stages:
+            if stage.tensor in kernel.outputs or not all(x in self.known for x in stage.reads):
+                later.append(stage)
+                continue
+            self.known[stage.tensor] = allocate(stage.tensor)
+            alone = loops.Kernel(kernel.name, stage.reads, (stage.tensor,), (stage,))
+            self.recipe.build(alone).launch(self.known)
+        read = {tensor for stage in later for tensor in stage.reads}
+        self.known = {tensor: data for tensor, data in self.known.items() if tensor in read}
+        inputs = dict.fromkeys([*[x for x in self.params if x in read], *self.known])
+        return replace(kernel, inputs=tuple(inputs), stages=tuple(later))
+
+    def machine_code(self) -> loops.MachineCode:
+        """Return the machine code, which a checked kernel has only for reading."""
+        return self.code if isinstance(self.code, loops.MachineCode) else loops.build(self.code)
+
+    def __call__(self, args: Sequence[Value], planned: Mapping[Tensor, Array]) -> Value:
+        """Run on arguments of the right types. What has no `planned` array gets a new one."""
+        arrays = {**self.known, **planned}
+        for tensor, arg in zip(self.params, leaves(tuple(args)), strict=True):
+            if arg.shape != tensor.shape:
+                raise EvaluationError(f"Expected {type_of(tensor)}, found {apply.type_of(arg)}.")
+            arrays[tensor] = row_by_row(arg, tensor.dtype)
+        arrays |= {s.tensor: allocate(s.tensor) for s in self.loops.stages if s.tensor not in arrays}
+        self.code.launch(arrays)
+        return mapped(arrays.get, self.result)
+
+
+def _placeholder(of: Any, name: str) -> Tensors:
+    if isinstance(of, TupleType):
+        return tuple(_placeholder(part, f"{name}_{n}") for n, part in enumerate(of.fields))
+    return loops.placeholder(of.shape, of.dtype, name)
+
+
+def _stored(x: Tensor) -> Tensor:
+    """Make sure that a result has loops which store it, even if it is just an argument."""
+    is_stored = x.body is not None and not isinstance(x, Inlined)
+    return x if is_stored else loops.compute(x.shape, lambda *at: x[at])
+
+
+def _own_schedule(reschedule: Reschedule, result: Tensor) -> loops.Schedule:
+    schedule = reschedule(loops.Schedule(result))
+    if not isinstance(schedule, loops.Schedule) or schedule.tensor is not result:
+        raise Error(f"Expected the given schedule back, after some steps. Found {schedule!r:.60}.")
+    return schedule
