@@ -105,8 +105,8 @@ class _Printer:
                     self.block(body)
                 case Store(tensor, indices, value):
                     place = self.formula(tensor.at(indices))
-                    bare = isinstance(value, Const)
-                    self.line(f"{place} = {value.value!s if bare else self.formula(value)}")
+                    text = str(value.value) if isinstance(value, Const) else self.formula(value)
+                    self.line(f"{place} = {text}")
                 case Allocate(tensor):
                     name = self.names[tensor]
                     self.line(f'{name} = empty({tensor.shape}, "{tensor.dtype}", name="{name}")')

@@ -47,10 +47,9 @@ class Schedule:
         self.values: dict[Scalar, Scalar] = {}
         self.guards: list[Scalar] = []
         self.packed: list[Tensor] = []
-        reduced = tensor.reduction.axes if tensor.reduction else ()
-        for axis in (*tensor.axes, *reduced):
+        for axis in (*tensor.axes, *tensor.reduce_axes):
             self.values[axis] = var = Var(unused_name(axis.name, self.names), axis.extent)
-            self.loops.append(Loop(var, reduces=axis in set(reduced)))
+            self.loops.append(Loop(var, reduces=axis in set(tensor.reduce_axes)))
         self._check()
 
     @property

@@ -62,6 +62,11 @@ class Tensor:
         """The sum or maximum in the body, if there is one."""
         return None if self.body is None else next(iter(reductions(self.body)), None)
 
+    @property
+    def reduce_axes(self) -> tuple[Var, ...]:
+        """The axes that the body's sum or maximum runs over."""
+        return () if self.reduction is None else self.reduction.axes
+
     def __repr__(self) -> str:
         return f"{self.name}: {self.dtype}{shape_text(self.shape)}"
 

@@ -87,7 +87,7 @@ def fuse(group: Function, args: list[Tensors], constants: dict[Constant, Tensor]
 def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
     result: Any = call_type(op, [type_of(arg) for arg in args], attrs)
     shape = [x.shape for x in result.fields] if isinstance(result, TupleType) else result.shape
-    sums = {x.reduction.axes[0] for x in leaves(tuple(args)) if x.reduction}
+    sums = {x.reduce_axes[0] for x in leaves(tuple(args)) if x.reduce_axes}
 
     def operand(x: Tensor) -> Tensor:
         if x.body is None or len(scalars_in(x.body)) > LARGEST_INLINED:
@@ -95,7 +95,7 @@ def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
         # An anchor reads each element many times. And a sum is worth inlining only into the loops
         # that it has anyway, so that what follows it is done as each tile is stored.
         follows = op.pattern <= Pattern.BROADCAST and x.shape == shape and len(sums) == 1
-        if op.pattern == Pattern.ANCHOR or (x.reduction and not follows):
+        if op.pattern == Pattern.ANCHOR or (x.reduce_axes and not follows):
             return x
         return Inlined(x.name, x.shape, x.dtype, x.axes, x.body)
 

@@ -8,7 +8,7 @@ import numpy as np
 from minitvm.loops import Schedule, Tensor
 from minitvm.loops.cpus import find_cpu
 from minitvm.loops.machine_code import check_threads
-from minitvm.loops.scalars import Apply, Load, Var
+from minitvm.loops.scalars import Apply, Reduce
 from minitvm.loops.traversal import loads
 
 WORTH_THREADS = 200_000
@@ -55,8 +55,8 @@ class Scheduler:
         registers allow. The columns' loop is outermost, so their weights stay in the cache.
         """
         tensor = schedule.tensor
-        match tensor.reduction and tensor.reduction.args[0]:
-            case Apply("*", args=(data, factor)) if len(loads(factor)) == 1:
+        match tensor.reduction:
+            case Reduce("+", args=(Apply("*", args=(data, factor)),)) if len(loads(factor)) == 1:
                 [weight] = loads(factor)
             case _:
                 return None
@@ -84,5 +84,5 @@ class Scheduler:
         for name in tile[:-1]:
             schedule = schedule.unroll(name)
         schedule = schedule.vectorize(tile[-1])
-        is_worth_packing = weight.tensor in constants or rows
+        is_worth_packing = weight.tensor in constants or bool(rows)
         return schedule.pack(weight.tensor) if is_worth_packing else schedule
