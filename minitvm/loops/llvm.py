@@ -15,6 +15,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -185,17 +186,29 @@ class Emitter:
 
     def place(self, tensor: Tensor, indices: tuple[Scalar, ...]) -> memory.Place:
         """Check an element's indices, and find how far it lies from the start of its array."""
-        bounds, lane, offset = self.scope.bounds, self.scope.lane, Linear({})
+        bounds, lane = self.scope.bounds, self.scope.lane
         for index, extent in zip(indices, tensor.shape, strict=True):
             low, high = bounds.of(index)
             if low < 0 or high >= extent:
                 message = f"{tensor.at(indices)} is out of range: it has the shape {tensor.shape}."
                 self.fail_if((index < 0) | (index >= extent), message)
-            offset = offset * extent + bounds.linear(index)
-        varying = [term for term in offset.terms if lane in term.variables]
-        stride = offset.terms[lane] if len(varying) == 1 and varying[0] is lane else 0
-        first = self.value((offset - Linear({lane: stride}) if stride else offset).formula())
+        offset, stride = _offset_and_stride(tensor.shape, indices, lane)
         # An accumulator has room for whole vectors, and a mask would keep it out of registers.
         mask = self.scope.mask if tensor in self.params else None
-        lanes = lane.extent if lane is not None and varying else 0
+        first = self.value(offset)
+        lanes = lane.extent if lane is not None and stride else first.lanes
         return memory.Place(self.arrays[tensor], tensor.dtype, first, stride, lanes, mask)
+
+
+@lru_cache(64)  # Each copy of an unrolled loop asks again.
+def _offset_and_stride(
+    shape: tuple[int, ...], indices: tuple[Scalar, ...], lane: Var | None
+) -> tuple[Scalar, int]:
+    """Write an element's place as `offset + lane * stride`. Failing that, the stride is 0."""
+    place = Linear({})
+    for index, extent in zip(indices, shape, strict=True):
+        place = place * extent + Bounds().linear(index)
+    varying = [term for term in place.terms if lane in term.variables]
+    if len(varying) != 1 or varying[0] is not lane:
+        return place.formula(), 0
+    return (place - Linear({lane: place.terms[lane]})).formula(), place.terms[lane]

@@ -13,6 +13,7 @@ If the tile's loops are unrolled and vectorized, LLVM keeps the accumulator in r
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from minitvm.errors import Error
@@ -90,7 +91,7 @@ class Lowering:
         return [
             *nest(schedule, schedule.tile, [clear]),
             *nest(schedule, schedule.inner, [update]),
-            *nest(schedule, schedule.tile, [finish]),
+            *nest(schedule, storing_order(schedule), [finish]),
         ]
 
     def pack(self, schedule: Schedule, read: Load) -> tuple[Stage, Scalar]:
@@ -122,6 +123,19 @@ def nest(schedule: Schedule, loops: Sequence[Loop], body: Block) -> Block:
                 body = [If(guard, body)]
         body = [For(loop.var, loop.kind, body)]
     return body
+
+
+def storing_order(schedule: Schedule) -> list[Loop]:
+    """Return the loops that store a tile. They are the tile's own, with one exception.
+
+    If the vectors do not lie along the result's last axis, storing one would scatter its lanes far
+    and wide. It is quicker to store the elements one by one, in the order in which they lie.
+    """
+    axes = [schedule.values[axis].variables for axis in schedule.tensor.axes]
+    in_order = [x for axis in axes for x in schedule.tile if x.var in axis]
+    if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
+        return schedule.tile
+    return [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in in_order]
 
 
 def _array_over(loops: Sequence[Loop], name: str, dtype: str) -> tuple[Tensor, Scalar]:

@@ -1,4 +1,4 @@
-"""The default schedules: a few rules, which look at a formula's shapes and at the CPU's registers."""
+"""The default schedules: a few rules, which look at a compute's shapes and the CPU's registers."""
 
 from collections.abc import Container
 from math import ceil, prod
@@ -11,7 +11,7 @@ from minitvm.loops.machine_code import check_threads
 from minitvm.loops.scalars import Apply, Reduce
 from minitvm.loops.traversal import loads
 
-WORTH_THREADS = 200_000
+WORTH_THREADS = 1_000_000
 """Steps below which waking another thread takes longer than it saves."""
 
 
@@ -24,13 +24,7 @@ class Scheduler:
     def schedule(self, tensor: Tensor, constants: Container[Tensor]) -> Schedule:
         """Tile a matrix product or a convolution, and vectorize anything else."""
         plain = Schedule(tensor)
-        schedule = self.tiled(plain, constants) or self.vectorized(plain)
-        if self.threads > 1 and prod(x.var.extent for x in plain.loops) >= WORTH_THREADS:
-            outer = [x for x in schedule.loops if x.kind == "range" and x not in schedule.inner]
-            for loop in outer:  # Take the outermost loop that gives each thread about the same.
-                if loop.var.extent % self.threads == 0 or loop.var.extent >= 4 * self.threads:
-                    return schedule.parallel(loop.var.name)
-        return schedule
+        return self.threaded(self.tiled(plain, constants) or self.vectorized(plain))
 
     def lanes(self, tensor: Tensor) -> int:
         """Count the elements in a vector. Narrow ones are counted as 32 bits wide."""
@@ -40,19 +34,17 @@ class Scheduler:
         """Vectorize the last axis, along which the result's elements are neighbours."""
         for loop in reversed(schedule.loops):
             if not loop.reduces and loop.var.extent > 1:
-                name, lane = loop.var.name, f"{loop.var.name}_inner"
+                name = loop.var.name
                 schedule = schedule.split(name, self.lanes(schedule.tensor))
-                others = [other for other in schedule.names if other != lane]
-                return schedule.reorder(*others, lane).vectorize(lane)
+                return _innermost(schedule, f"{name}_inner").vectorize(f"{name}_inner")
         return schedule
 
     def tiled(self, schedule: Schedule, constants: Container[Tensor]) -> Schedule | None:
-        """Schedule a sum of `data * weight` so that each value loaded is used many times.
+        """Schedule a sum of `data * weight`, so that each value loaded is used many times.
 
-        A tile has *columns* along an axis that the weight varies with, and *rows* along one that
-        it does not. Each step of the sum loads a few vectors of weights and one number for each
-        row, and makes rows × vectors multiplications of them. The tile is as large as the
-        registers allow. The columns' loop is outermost, so their weights stay in the cache.
+        A tile's *columns* lie along an axis that only the weight varies with, and its *rows* along
+        one that the weight does not vary with. The loop over the columns goes outside that over the
+        rows, so that one column's weights stay in the cache while every row goes by.
         """
         tensor = schedule.tensor
         match tensor.reduction:
@@ -60,29 +52,52 @@ class Scheduler:
                 [weight] = loads(factor)
             case _:
                 return None
-        axes = [axis for axis in tensor.axes if axis.extent > 1]
-        columns = [x for x in axes if x in weight.variables and x not in data.variables]
-        rows = [x for x in axes if x not in weight.variables]
+        axes = {name: axis for name, axis in zip(schedule.names, tensor.axes, strict=False)}
+        weighted = [name for name, axis in axes.items() if axis in weight.variables]
+        columns = [x for x in weighted if axes[x] not in data.variables and axes[x].extent > 1]
+        rows = [x for x in axes if x not in weighted and axes[x].extent > 1]
         if not columns:
             return None
         column, lanes = columns[-1], self.lanes(tensor)
-        import os
-        V = int(os.environ.get("V", self.cpu.registers // 8))
-        vectors = min(V, ceil(column.extent / lanes))
-        most_rows = int(os.environ.get("R", (self.cpu.registers - vectors - 1) // vectors))
-        c = schedule.values[column].name
-        schedule = schedule.split(c, vectors * lanes).split(f"{c}_inner", lanes)
-        tile = [f"{c}_inner_outer", f"{c}_inner_inner"]
-        if rows:
-            r, extent = schedule.values[rows[-1]].name, rows[-1].extent
-            schedule = schedule.split(r, ceil(extent / ceil(extent / most_rows)))
-            tile.insert(0, f"{r}_inner")
-        others = [name for name in schedule.names if name not in tile]
-        shared = [schedule.values[x].name for x in tensor.axes if x in weight.variables and x is not column]
-        first = [*shared, f"{c}_outer"]
-        schedule = schedule.reorder(*first, *[x for x in others if x not in first], *tile)
-        for name in tile[:-1]:
-            schedule = schedule.unroll(name)
-        schedule = schedule.vectorize(tile[-1])
-        is_worth_packing = weight.tensor in constants or bool(rows)
-        return schedule.pack(weight.tensor) if is_worth_packing else schedule
+        height, vectors = self.tile_shape(
+            axes[rows[-1]].extent if rows else 1, ceil(axes[column].extent / lanes)
+        )
+        schedule = schedule.reorder(*weighted, *[name for name in axes if name not in weighted])
+        schedule = schedule.split(column, vectors * lanes).split(f"{column}_inner", lanes)
+        for row in rows[-1:]:
+            schedule = _innermost(schedule.split(row, height), f"{row}_inner").unroll(f"{row}_inner")
+        vector, lane = f"{column}_inner_outer", f"{column}_inner_inner"
+        schedule = _innermost(schedule, vector, lane).unroll(vector).vectorize(lane)
+        # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
+        return schedule.pack(weight.tensor) if rows or weight.tensor in constants else schedule
+
+    def tile_shape(self, rows: int, vectors: int) -> tuple[int, int]:
+        """Choose how many of a result's rows, and how many vectors of its columns, a tile takes.
+
+        A step of the sum loads a number for each row and a vector for each column, and multiplies
+        every pair. We want few loads for each multiplication, and a vector costs about two numbers.
+        The registers must hold every sum of the tile, the vectors, and one of the numbers.
+        """
+        shapes = []
+        for most_vectors in range(1, 5):
+            width = _even_share(vectors, most_vectors)
+            shapes.append((_even_share(rows, (self.cpu.registers - width - 1) // width), width))
+        return min(shapes, key=lambda tile: ceil(vectors / tile[1]) * rows + ceil(rows / tile[0]) * 2 * vectors)
+
+    def threaded(self, schedule: Schedule) -> Schedule:
+        """Share out the outermost loop that gives every thread about the same work."""
+        if self.threads > 1 and prod(x.var.extent for x in schedule.loops) >= WORTH_THREADS:
+            for loop in schedule.loops:
+                is_fair = loop.var.extent % self.threads == 0 or loop.var.extent > 4 * self.threads
+                if is_fair and loop.kind == "range" and loop not in schedule.inner:
+                    return schedule.parallel(loop.var.name)
+        return schedule
+
+
+def _innermost(schedule: Schedule, *names: str) -> Schedule:
+    return schedule.reorder(*[name for name in schedule.names if name not in names], *names)
+
+
+def _even_share(count: int, most: int) -> int:
+    """Cut a count into the fewest pieces of at most `most`, and make them as equal as can be."""
+    return ceil(count / ceil(count / most))
