@@ -50,7 +50,9 @@ def convert_input(value: Any, wanted: Type | None, role: str) -> Value:
     if isinstance(wanted, TupleType):
         if not isinstance(value, tuple | list) or len(value) != len(wanted.fields):
             raise EvaluationError(f"Expected {wanted} as {role}, found {value!r:.60}.")
-        return tuple([convert_input(*pair, role) for pair in zip(value, wanted.fields, strict=True)])
+        return tuple(
+            [convert_input(*pair, role) for pair in zip(value, wanted.fields, strict=True)]
+        )
     try:
         array = np.asarray(value)
         if not isinstance(wanted, TensorType) or array.dtype.kind not in "biuf":

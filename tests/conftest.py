@@ -2,6 +2,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from minitvm.loops.cpus import find_cpu
+
 
 @pytest.fixture
 def write_notebook(tmp_path):
@@ -24,3 +26,12 @@ def write_notebook(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(params=["host", "avx2", "x86-64"])
+def cpu(request, monkeypatch):
+    """Make machine code for each kind of CPU that this machine can stand in for."""
+    if not find_cpu(request.param).runs_here():
+        pytest.skip(f"This machine cannot run code for {request.param}.")
+    monkeypatch.setenv("MINITVM_CPU", request.param)
+    return request.param

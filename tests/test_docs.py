@@ -70,7 +70,7 @@ def test_static_pages_keep_their_pictures_and_links(tmp_path):
     assert re.search(r'<img alt="Graph of \d+ nodes[^>]*src="data:image/png', page)
 
 
-@pytest.mark.parametrize("name", ["ir.scopes", "transform.fusion_groups"])
+@pytest.mark.parametrize("name", ["ir.scopes", "transform.fusion_groups", "loops", "loops.bounds"])
 def test_worked_examples_in_the_source(name):
     result = doctest.testmod(importlib.import_module(f"minitvm.{name}"))
     assert result.attempted and not result.failed

@@ -10,8 +10,8 @@ import minitvm
 PACKAGE = Path(minitvm.__file__).parent
 ORDER = [
     "errors", "ir", "ops", "text", "infer", "transform", "runtime", "interpreter", "vm",
-    "networks", "loco", "frontend", "budget", "views", "debug", "lessons", "magic", "course",
-    "cli", "__main__", "__init__",
+    "loops", "native", "networks", "loco", "frontend", "budget", "views", "debug", "lessons",
+    "magic", "course", "cli", "__main__", "__init__",
 ]  # fmt: skip
 
 # One-line conveniences on nodes, modules and places, which import inside the method.
@@ -20,6 +20,7 @@ LAZY = {
     ("ir/conveniences.py", "text"),
     ("ir/module.py", "text"),
     ("ir/blame.py", "text"),
+    ("vm/compiler.py", "native"),  # Only `target="llvm"` loads the back end.
 }
 
 
@@ -52,6 +53,7 @@ def test_import_order():
 def test_importing_the_package_loads_no_library_but_numpy():
     code = (
         "import sys, numpy; before = set(sys.modules); import minitvm;"
+        "assert not {'minitvm.loops', 'minitvm.native'} & set(sys.modules);"
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.run(

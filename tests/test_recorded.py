@@ -56,12 +56,25 @@ def test_type_text_and_value(case, key):
     assert mt.structural_equal(mt.parse(mod.astext()), mod)
     inputs, expected = array(case["inputs"]), array(case["output"])
     for result in mt.evaluate(mod, *inputs), mt.vm.compile(mod).run(*inputs):
-        several = isinstance(expected, tuple)
-        for got, want in zip(result, expected, strict=True) if several else [(result, expected)]:
-            if want.dtype.kind == "f":
-                np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5, strict=True)
-            else:
-                np.testing.assert_array_equal(got, want, strict=True)
+        assert_agrees(result, expected)
+
+
+def assert_agrees(result, expected):
+    several = isinstance(expected, tuple)
+    for got, want in zip(result, expected, strict=True) if several else [(result, expected)]:
+        if want.dtype.kind == "f":
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5, strict=True)
+        else:
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_machine_code(cpu):
+    """The host gets every case, and each other CPU a third of them."""
+    first, step = {"host": (0, 1), "avx2": (1, 3), "x86-64": (2, 3)}[cpu]
+    for case in [case for case in CASES if "output" in case][first::step]:
+        executable = mt.vm.compile(mt.parse(case["text"]), target="llvm")
+        assert_agrees(executable.run(*array(case["inputs"])), array(case["output"]))
+        assert executable.fallbacks == {}, case["id"]
 
 
 @each("error")

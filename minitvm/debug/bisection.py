@@ -1,6 +1,6 @@
 """Finding the first pass that breaks a program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,10 +12,13 @@ from minitvm.debug.report import MAX_LINES, Report, Row, error_text, learners_fr
 from minitvm.debug.values import random_inputs, same_value
 from minitvm.errors import Error, EvaluationError, plural
 from minitvm.infer import TypeInferencer, infer_type
-from minitvm.ir import Expr, IRModule, Type
+from minitvm.ir import Expr, IRModule, Type, post_order
 from minitvm.ir.analysis import scope_fault
 from minitvm.ir.module import as_module
+from minitvm.ir.traversal import op_name
 from minitvm.ir.types import compatible
+from minitvm.native.compiler import NativeCompiler, compiler_for
+from minitvm.native.fusion import obstacle
 from minitvm.runtime import take_inputs
 from minitvm.text.values import format_value
 from minitvm.transform.base import flatten
@@ -27,6 +30,9 @@ Symptom = Literal["raises", "ill formed", "type", "value"]
 Inputs = Mapping[str, Any] | Sequence[Any] | None
 Trials = list[tuple[list[Any], Any]]
 """Arguments for `main`, each with the right result."""
+
+Fault = tuple[Symptom, str, list[Row]]
+Target = str | NativeCompiler | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,13 +54,22 @@ class Finding(Report):
         return super().sign if self.conclusive else "⚠"
 
 
-def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int = 0) -> Finding:
+def bisect(
+    mod: IRModule | Expr,
+    passes: Any,
+    inputs: Inputs = None,
+    seed: int = 0,
+    *,
+    target: Target = None,
+) -> Finding:
     """Name the first pass that raises, or leaves a program ill formed or of another type or value.
 
     `passes` is a pass, or a list of them. The program runs in the interpreter on `inputs`, a
     list of arrays or a mapping from names, or else on seeded random ones. The passes are tried in
     order and not by halving, since a later pass can hide what an earlier one did. If no fault
     shows, the report says what each pass changed, and how much of that ran.
+
+    With `target="llvm"`, making machine code of what the passes leave counts as one more pass.
     """
     mod = as_module(mod)
     steps = flatten(passes)
@@ -80,7 +95,23 @@ def bisect(mod: IRModule | Expr, passes: Any, inputs: Inputs = None, seed: int =
             )
         stages.append(mod := after)
     covered = [coverage(s.name, stages[i], stages[i + 1], reached) for i, s in enumerate(steps)]
+    if target is not None:
+        compiler = target if isinstance(target, NativeCompiler) else compiler_for(target)
+        executable = compiler.compile(mod, [])
+        if fault := _wrong_value(mod, trials, lambda args: executable.run(*args)):
+            symptom, verb, evidence = fault
+            rows = [{"Program": show(mod)}, *evidence]
+            return Finding(False, f"`llvm` {verb}.", rows, "llvm", symptom, mod)
+        covered.append(_compiled(mod, reached))
     return _all_clear(covered, doubt)
+
+
+def _compiled(mod: IRModule, reached: set[Expr]) -> Coverage:
+    """Find the calls of operators that machine code can do, and those of them that ran."""
+    nodes = [node for function in mod.values() for node in post_order(function)]
+    types = infer_type(mod)
+    calls = [node for node in nodes if op_name(node) and not obstacle(node, types)]
+    return Coverage("llvm", calls, [call for call in calls if call in reached])
 
 
 def _all_clear(covered: list[Coverage], doubt: list[Row]) -> Finding:
@@ -140,9 +171,7 @@ def _all_nan(result: Any) -> bool:
     return all(map(_all_nan, result)) if isinstance(result, tuple) else bool(np.isnan(result).all())
 
 
-def _fault(
-    mod: IRModule, signature: Type, trials: Trials, reached: set[Expr]
-) -> tuple[Symptom, str, list[Row]] | None:
+def _fault(mod: IRModule, signature: Type, trials: Trials, reached: set[Expr]) -> Fault | None:
     """Return the symptom, the words for it and the evidence, if a pass's result is wrong."""
     try:
         found = infer_type(mod)[mod["main"]]
@@ -153,9 +182,13 @@ def _fault(
     # A `?` may become known, which joining the two types undoes.
     if not compatible(signature, found) or TypeInferencer().join(signature, found) != signature:
         return "type", "changes the type", [{"Expected": str(signature), "Actual": str(found)}]
+    return _wrong_value(mod, trials, lambda args: RecordingInterpreter(mod, reached).run(args))
+
+
+def _wrong_value(mod: IRModule, trials: Trials, run: Callable[[list[Any]], Any]) -> Fault | None:
     for args, expected in trials:
         try:
-            actual = RecordingInterpreter(mod, reached).run(args)
+            actual = run(args)
         except Error as error:
             return "value", "stops the program from running", [{"Error": error_text(error)}]
         if not same_value(expected, actual):

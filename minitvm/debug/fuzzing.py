@@ -1,10 +1,11 @@
 """Trying a pass on random programs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from minitvm.debug.bisection import Finding, bisect
+from minitvm.debug.bisection import Finding, Target, bisect
 from minitvm.debug.coverage import Coverage, operator_names
 from minitvm.debug.generator import FEATURES, random_program
 from minitvm.debug.reduction import reduce
@@ -21,13 +22,16 @@ def fuzz(
     seed: int = 0,
     features: Collection[str] = FEATURES,
     start: IRModule | Expr | None = None,
+    target: Target = None,
 ) -> Finding:
     """Try a pass, or a list of them, on `count` seeded random programs, as `bisect` does.
 
     The first program that goes wrong is reduced, and is the result's `program`. A pattern that
     needs several particular calls seldom arises by chance. So `start` may be a program that holds
-    it: that one is tried first, and the others are grown from pieces of it.
+    it: that one is tried first, and the others are grown from pieces of it. With `target="llvm"`,
+    the result of the passes is also run as machine code.
     """
+    try_on = partial(bisect, passes=a_pass, target=target)
     conclusive_runs: list[tuple[Coverage, ...]] = []
     for number in range(1, count + 1):
         if start is None:
@@ -36,9 +40,9 @@ def fuzz(
             mod = as_module(start)
         else:
             mod = variation(as_module(start), seed * count + number, features)
-        first = bisect(mod, a_pass)
+        first = try_on(mod)
         if not first.passed:
-            smallest = bisect(_reduced(mod, a_pass, first), a_pass)
+            smallest = try_on(_reduced(mod, try_on, first))
             source = (
                 "your program" if start is not None and number == 1 else f"random program {number}"
             )
@@ -67,6 +71,6 @@ def _tally(runs: tuple[Coverage, ...]) -> str:
     return f"`{runs[0].name}` was tested on the {len(tested):,} that it changed, at: {operators}."
 
 
-def _reduced(mod: IRModule, a_pass: Any, first: Finding) -> IRModule:
+def _reduced(mod: IRModule, try_on: Callable[[IRModule], Finding], first: Finding) -> IRModule:
     """Reduce a program without sliding from one fault to another."""
-    return reduce(mod, lambda m: bisect(m, a_pass).headline == first.headline, progress=False)
+    return reduce(mod, lambda m: try_on(m).headline == first.headline, progress=False)

@@ -6,7 +6,7 @@ its tests. Here that is an error. It is also some thousand times slower, so it s
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -24,7 +24,7 @@ class Access(NamedTuple):
 
     action: Literal["read", "write"]
     name: str
-    index: tuple[int, ...]
+    indices: tuple[int, ...]
     offset: int
 
 

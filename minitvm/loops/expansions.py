@@ -1,13 +1,10 @@
 """The operations that no one instruction does rightly, written with those that exist."""
 
+from minitvm.loops import approximations
+from minitvm.loops.approximations import instruction
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.formulas import where
-from minitvm.loops.scalars import Apply, Const, Scalar, kind, shared
-
-
-def instruction(op: str, *args: Scalar) -> Scalar:
-    """Make a node for an operation that only `instructions.py` knows."""
-    return shared(Apply(op, dtype=args[0].dtype, args=args))
+from minitvm.loops.scalars import Apply, Const, Scalar, kind
 
 
 def expand(node: Apply, bounds: Bounds) -> Scalar | None:
@@ -18,6 +15,14 @@ def expand(node: Apply, bounds: Bounds) -> Scalar | None:
         case "maximum" | "minimum":
             a_wins = a > b if node.op == "maximum" else a < b
             return where(a_wins | (a != a) if is_float else a_wins, a, b)  # Only NaN != NaN.
+        case "exp" if a.dtype == "float32":
+            return approximations.exp(a)
+        case "tanh" if a.dtype == "float32":
+            return approximations.tanh(a)
+        case "erf":
+            return approximations.erf(a)
+        case "power" if isinstance(b, Const) and b.value in (2, 3):
+            return a * a if b.value == 2 else a * a * a
         case "abs" if not is_float:
             return where(a < 0, -a, a)
         case "/" if not is_float:

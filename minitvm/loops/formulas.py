@@ -24,7 +24,7 @@ def sum(term: ScalarLike, axis: Var | Sequence[Var]) -> Scalar:
 
 
 def max(term: ScalarLike, axis: Var | Sequence[Var]) -> Scalar:
-    """Take the largest `term` along a `reduce_axis`. Of nothing, that is the dtype's least value."""
+    """Take the largest `term` along a `reduce_axis`. Of nothing, it is the dtype's least value."""
     return _reduce("maximum", term, axis)
 
 

@@ -71,8 +71,11 @@ class Kernel:
 
 def _steps(block: Block) -> int:
     return sum(
-        x.var.extent * _steps(x.body) + 1 if isinstance(x, For) else _steps(x.body)
-        if isinstance(x, If) else 1
+        x.var.extent * _steps(x.body) + 1
+        if isinstance(x, For)
+        else _steps(x.body)
+        if isinstance(x, If)
+        else 1
         for x in block
     )
 

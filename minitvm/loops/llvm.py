@@ -20,8 +20,9 @@ from math import prod
 from typing import Any
 
 from minitvm.loops import memory
+from minitvm.loops.approximations import instruction
 from minitvm.loops.bounds import Bounds
-from minitvm.loops.expansions import expand, instruction
+from minitvm.loops.expansions import expand
 from minitvm.loops.instructions import Value, Writer, constant, type_name, vector
 from minitvm.loops.linear import Linear
 from minitvm.loops.peeling import peel
@@ -44,7 +45,7 @@ class Scope:
 
 
 class Emitter:
-    """Writes a stage. `text` is the result, and `params` are the tensors that it has to be given."""
+    """Writes a stage. `text` is the result, and `params` are the tensors that it takes."""
 
     def __init__(self, stage: Stage, number: int) -> None:
         self.out, self.names, self.scope = Writer(), Names(), Scope(ChainMap(), Bounds())
@@ -162,6 +163,8 @@ class Emitter:
                 return memory.load(self.out, self.place(tensor, node.args))
             case Apply("cast"):
                 return self.out.convert(self.value(node.args[0]), node.dtype)
+            case Apply("from_bits"):
+                return self.out.cast("bitcast", self.value(node.args[0]), node.dtype)
             case Apply("/", args=(_, divisor)) if kind(node.dtype) != "f":
                 self.fail_if(divisor == 0, "Integer division by zero.")
         assert isinstance(node, Apply)

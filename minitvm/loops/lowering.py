@@ -73,7 +73,7 @@ class Lowering:
         place = tuple(schedule.values[axis] for axis in schedule.tensor.axes)
         store = Store(schedule.tensor, place, body)
         found = reductions(body)
-        inside = self.reduce(schedule, found[0], store) if found else [store]
+        inside: Block = self.reduce(schedule, found[0], store) if found else [store]
         outer = [loop for loop in schedule.loops if loop not in schedule.inner]
         return [*stages, self._stage(schedule.tensor, body, nest(schedule, outer, inside))]
 

@@ -51,7 +51,7 @@ class MachineCode:
 
     @cached_property
     def functions(self) -> list[Callable[..., int]]:
-        """For each stage, a function of its arrays' addresses, a thread's number and their count."""
+        """Each stage's function, of its arrays' addresses, a thread's number and their count."""
         if self.engine is None:
             raise Error("This code is for another CPU. It can be read here, but not run.")
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2)
@@ -65,7 +65,9 @@ class MachineCode:
 
     def launch(self, arrays: dict[Tensor, Array]) -> None:
         """Run the stages on arrays that are ready. The caller vouches for their sizes."""
-        for function, stage, threads in zip(self.functions, self.emitted, self.threads, strict=True):
+        for function, stage, threads in zip(
+            self.functions, self.emitted, self.threads, strict=True
+        ):
             used = [arrays[tensor] for tensor in stage.params]
             # ctypes lets go of Python's lock during a call, so the threads really run at once.
             others = [

@@ -1,10 +1,10 @@
 """Giving the last, ragged tile its own code, so that all the whole tiles need no guard.
 
-    for j_outer in range(3):                     for j_outer in range(3):
-        for j_inner in vectorized(16):               if j_outer < 2:
-            if j_outer * 16 + j_inner < 40:   =>         ...the loop, with no guard
-                ...                                  if j_outer >= 2:
-                                                         ...the loop, under `if j_inner < 8`
+for j_outer in range(3):                     for j_outer in range(3):
+    for j_inner in vectorized(16):               if j_outer < 2:
+        if j_outer * 16 + j_inner < 40:   =>         ...the loop, with no guard
+            ...                                  if j_outer >= 2:
+                                                     ...the loop, under `if j_inner < 8`
 """
 
 from dataclasses import replace

@@ -214,5 +214,7 @@ def apply(op: str, *operands: object) -> Scalar:
     if op == ">>":
         bits = np.dtype("int64" if dtype == INDEX else dtype).itemsize * 8
         if not (isinstance(last, Const) and 0 <= last.value < bits):
-            raise TypeCheckError(f"Expected a shift by a number from 0 to {bits - 1}, found {last}.")
+            raise TypeCheckError(
+                f"Expected a shift by a number from 0 to {bits - 1}, found {last}."
+            )
     return shared(Apply(op, dtype="bool" if op in COMPARISONS else dtype, args=args))

@@ -98,21 +98,23 @@ class Schedule:
         return self._mark(name, "vectorized")
 
     def unroll(self, name: str) -> Schedule:
-        """Write a loop's body out once for each step, so that what it sums can stay in registers."""
+        """Write a loop's body out once for each step, so that its sums can stay in registers."""
         return self._mark(name, "unrolled")
 
     def parallel(self, name: str) -> Schedule:
         """Share a loop's steps among threads."""
         return self._mark(name, "parallel")
 
-    def pack(self, tensor: Tensor) -> Schedule:
-        """First copy a tensor that is read, with its elements in the order of these loops."""
-        reads = [load for load in loads(self.body) if load.tensor is tensor]
-        if not reads:
-            raise Error(f"Cannot pack {tensor!r:.60}, because {self.tensor.name} does not read it.")
-        if not set(reads) <= set(post_order(self.body, enter_branches=False)):
-            raise Error(f"Cannot pack {tensor.name}, because it is read under an if_then_else.")
-        return self._with(packed=[*self.packed, tensor])
+    def pack(self, tensor: Tensor | str) -> Schedule:
+        """First copy a tensor, or the one of this name, into the order in which it is read."""
+        read = {load.tensor: None for load in loads(self.body)}
+        found = [each for each in read if each is tensor or each.name == str(tensor)]
+        if not found:
+            raise Error(f"Cannot pack {tensor!r:.60}: {self.tensor.name} reads only {list(read)}.")
+        schedule = self._with(packed=[*self.packed, *found])
+        if not set(schedule.packed_reads) <= set(post_order(self.body, enter_branches=False)):
+            raise Error(f"Cannot pack {found[0].name}, because it is read under an if_then_else.")
+        return schedule
 
     @property
     def packed_reads(self) -> list[Load]:

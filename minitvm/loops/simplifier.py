@@ -79,7 +79,9 @@ class Simplifier:
 def simpler(node: Scalar, bounds: Bounds) -> Scalar:
     """Simplify one node, whose children are simple already."""
     match node:
-        case Apply("&" | "|" as op, dtype="bool", args=(Const() as known, x) | (x, Const() as known)):
+        case Apply(
+            "&" | "|" as op, dtype="bool", args=(Const() as known, x) | (x, Const() as known)
+        ):
             return x if known.value == (op == "&") else known
         case Apply(dtype="bool"):
             outcome = bounds.decide(node)

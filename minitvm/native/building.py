@@ -92,7 +92,9 @@ class Built:
             if arg.shape != tensor.shape:
                 raise EvaluationError(f"Expected {type_of(tensor)}, found {apply.type_of(arg)}.")
             arrays[tensor] = row_by_row(arg, tensor.dtype)
-        arrays |= {s.tensor: allocate(s.tensor) for s in self.loops.stages if s.tensor not in arrays}
+        arrays |= {
+            s.tensor: allocate(s.tensor) for s in self.loops.stages if s.tensor not in arrays
+        }
         self.code.launch(arrays)
         return mapped(arrays.get, self.result)
 

@@ -1,25 +1,32 @@
 """Compiling to bytecode as ever, and then each of its kernels to machine code."""
 
+from minitvm.errors import Error
 from minitvm.ir import Call, Expr, Function, IRModule, Var
 from minitvm.loops.schedule import unused_name
 from minitvm.native.building import Recipe
 from minitvm.native.executable import NativeExecutable
 from minitvm.native.kernels import NativeKernel
 from minitvm.native.plan import Planner
+from minitvm.native.schedules import Scheduler
 from minitvm.vm import Compiler, VMFunction
 from minitvm.vm.bytecode import InvokePacked, LoadConst
 from minitvm.vm.compiler import Passes
 
 
+def compiler_for(target: str | None, threads: int = 1) -> "NativeCompiler":
+    """Return the compiler that `mt.vm.compile` uses for a target."""
+    if target != "llvm":
+        raise Error(f'Expected target="llvm" for machine code and threads, found {target!r}.')
+    return NativeCompiler(Recipe(Scheduler(threads)))
+
+
 class NativeCompiler(Compiler):
-    """What `compile(mod, target="llvm")` uses. A lesson gives it another recipe or planner."""
+    """A compiler whose kernels are machine code. A lesson gives it another recipe or planner."""
 
     def __init__(self, recipe: Recipe | None = None, planner: Planner | None = None) -> None:
         self.recipe, self.planner = recipe or Recipe(), planner or Planner()
 
-    def compile(
-        self, mod: IRModule | Expr, passes: Passes = None
-    ) -> NativeExecutable:
+    def compile(self, mod: IRModule | Expr, passes: Passes = None) -> NativeExecutable:
         """Run the passes, make bytecode and kernels, and plan the memory of `@main`."""
         plain = super().compile(mod, passes)
         self.kernel_names: set[str] = set()
@@ -41,7 +48,7 @@ class NativeCompiler(Compiler):
         return kernels
 
     def group(self, call: Call) -> Function:
-        """Return the function that a call runs. An operator that was not fused is a group of one."""
+        """Return the function that a call runs. An unfused operator is a group of one."""
         if isinstance(call.op, Function):
             return call.op
         params = [Var(f"p{n}", self.types[arg]) for n, arg in enumerate(call.args)]

@@ -74,7 +74,7 @@ class NativeExecutable(Executable):
         return memory
 
     def kernel_runner(self, memory: Memory | None = None) -> KernelRunner:
-        """With no `memory`, as for `trace`, every result gets a new array and so keeps its value."""
+        """With no `memory`, as for `trace`, each result gets a new array and keeps its value."""
         with_numpy = super().kernel_runner()
 
         def run(site: Site, args: Sequence[Value]) -> Value:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from minitvm import loops
-from minitvm.infer import GrowingTypes
 from minitvm.ir import (
     Call,
     Constant,
@@ -27,6 +26,7 @@ from minitvm.ir import (
     Var,
     post_order,
 )
+from minitvm.ir.traversal import op_name
 from minitvm.loops import Tensor
 from minitvm.loops.scalars import Scalar, const
 from minitvm.loops.traversal import post_order as scalars_in
@@ -51,17 +51,15 @@ class Inlined(Tensor):
         return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
 
 
-def obstacle(group: Function) -> str | None:
-    """Say why a group cannot be machine code, if it cannot."""
-    types = GrowingTypes()
-    for node in [*group.params, *post_order(group.body)]:
-        if isinstance(node, Op):
-            if node not in COMPUTES and node not in ANCHORS:
-                return f"{node.name} has no compute, since it is not one of the built-in operators"
-        elif not isinstance(node, Var | Constant | Call | Tuple | TupleGetItem):
-            return f"it holds a {type(node).__name__}, which FuseOps never puts in a group"
-        elif any(part.dtype == "float16" for part in leaves(types[node])):
-            return "it uses float16, which most CPUs cannot compute with"
+def obstacle(node: Expr, types: Mapping[Expr, Type]) -> str | None:
+    """Say why a node of a group cannot be machine code, if it cannot."""
+    if not isinstance(node, Var | Constant | Call | Op | Tuple | TupleGetItem):
+        return f"it holds a node that FuseOps never puts in a group: {type(node).__name__}"
+    if isinstance(node, Call) and node.op not in COMPUTES and node.op not in ANCHORS:
+        return f"{op_name(node) or 'a function'} is not a built-in operator, so it has no compute"
+    parts = [part for x in (node, *node.children()) if x in types for part in leaves(types[x])]
+    if any(isinstance(part, TensorType) and part.dtype == "float16" for part in parts):
+        return "it uses float16, which most CPUs cannot compute with"
     return None
 
 
@@ -86,7 +84,7 @@ def fuse(group: Function, args: list[Tensors], constants: dict[Constant, Tensor]
 
 def _call(op: Op, args: list[Tensors], attrs: Mapping[str, Any]) -> Tensors:
     result: Any = call_type(op, [type_of(arg) for arg in args], attrs)
-    shape = [x.shape for x in result.fields] if isinstance(result, TupleType) else result.shape
+    shape = result.shape if isinstance(result, TensorType) else [x.shape for x in leaves(result)]
     sums = {x.reduce_axes[0] for x in leaves(tuple(args)) if x.reduce_axes}
 
     def operand(x: Tensor) -> Tensor:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from minitvm.errors import Error
-from minitvm.ir import Call, Function, Type, post_order
+from minitvm.infer import infer_type
+from minitvm.ir import Function, Op, Type, Var, post_order
 from minitvm.ir.traversal import calls
 from minitvm.ir.types import Array, is_static
 from minitvm.loops import Kernel, Schedule, Tensor
@@ -29,11 +30,13 @@ class NativeKernel:
     recipe: Recipe
 
     def __post_init__(self) -> None:
-        steps = [node for node in post_order(self.group.body) if isinstance(node, Call)]
+        nodes, types = [*self.group.params, *post_order(self.group.body)], infer_type(self.group)
+        steps = [node for node in nodes if not isinstance(node, Var | Op)]
+        obstacles = filter(None, (obstacle(node, types) for node in nodes))
         # If the elements only get another shape, the result can be the argument's own memory.
         self.is_view = bool(steps) and all(calls(step, *RESHAPES) for step in steps)
         self.is_static = all(map(is_static, self.arg_types))
-        self.fallback = None if self.is_view else obstacle(self.group)
+        self.fallback = None if self.is_view else next(obstacles, None)
         self._latest: Built | None = None
         build = partial(Built, self.name, self.group, self.constants, self.recipe)
         self._build = lru_cache(SHAPES_KEPT)(build)

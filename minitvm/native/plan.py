@@ -57,7 +57,9 @@ class MemoryPlan:
 
     def __repr__(self) -> str:
         rows = [("Buffer", "Alive", "At byte", "Bytes")]
-        rows += [(b.name, f"{b.first}-{b.last}", f"{b.offset:,}", f"{b.size:,}") for b in self.buffers]
+        rows += [
+            (b.name, f"{b.first}-{b.last}", f"{b.offset:,}", f"{b.size:,}") for b in self.buffers
+        ]
         lines = ["{:<16} {:>9} {:>11} {:>11}".format(*row) for row in rows]
         return "\n".join([*lines, f"{self.size:,} bytes, or {self.unplanned_size:,} with no reuse"])
 

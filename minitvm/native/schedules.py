@@ -52,7 +52,7 @@ class Scheduler:
                 [weight] = loads(factor)
             case _:
                 return None
-        axes = {name: axis for name, axis in zip(schedule.names, tensor.axes, strict=False)}
+        axes = dict(zip(schedule.names, tensor.axes, strict=False))
         weighted = [name for name, axis in axes.items() if axis in weight.variables]
         columns = [x for x in weighted if axes[x] not in data.variables and axes[x].extent > 1]
         rows = [x for x in axes if x not in weighted and axes[x].extent > 1]
@@ -65,7 +65,9 @@ class Scheduler:
         schedule = schedule.reorder(*weighted, *[name for name in axes if name not in weighted])
         schedule = schedule.split(column, vectors * lanes).split(f"{column}_inner", lanes)
         for row in rows[-1:]:
-            schedule = _innermost(schedule.split(row, height), f"{row}_inner").unroll(f"{row}_inner")
+            schedule = _innermost(schedule.split(row, height), f"{row}_inner").unroll(
+                f"{row}_inner"
+            )
         vector, lane = f"{column}_inner_outer", f"{column}_inner_inner"
         schedule = _innermost(schedule, vector, lane).unroll(vector).vectorize(lane)
         # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
@@ -82,7 +84,10 @@ class Scheduler:
         for most_vectors in range(1, 5):
             width = _even_share(vectors, most_vectors)
             shapes.append((_even_share(rows, (self.cpu.registers - width - 1) // width), width))
-        return min(shapes, key=lambda tile: ceil(vectors / tile[1]) * rows + ceil(rows / tile[0]) * 2 * vectors)
+        return min(
+            shapes,
+            key=lambda tile: ceil(vectors / tile[1]) * rows + ceil(rows / tile[0]) * 2 * vectors,
+        )
 
     def threaded(self, schedule: Schedule) -> Schedule:
         """Share out the outermost loop that gives every thread about the same work."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, overload
 
 from minitvm import transform
-from minitvm.errors import Error
 from minitvm.infer import infer_type
 from minitvm.ir import (
     Call,
@@ -64,11 +63,9 @@ def compile(
     """
     if target is None and threads == 1:
         return Compiler().compile(mod, passes)
-    if target != "llvm":
-        raise Error(f'Expected target="llvm", the only one that takes threads, found {target!r}.')
-    from minitvm.native import NativeCompiler, Recipe, Scheduler
+    from minitvm.native.compiler import compiler_for
 
-    return NativeCompiler(Recipe(Scheduler(threads))).compile(mod, passes)
+    return compiler_for(target, threads).compile(mod, passes)
 
 
 class Compiler:

@@ -44,7 +44,7 @@ def test_pooling_agrees_with_a_loop_over_cells(ceil_mode, include):
             real = [row[c] for c in cells if 0 <= c < len(row)]
             count = sum(c < len(row) + tail for c in cells) if include else len(real)
             assert mean == pytest.approx(sum(real) / max(count, 1))
-            assert maximum == max(real, default=np.finfo("float32").min)
+            assert maximum == max(real, default=-np.inf)
 
 
 def test_out_dtype_widens_before_summing():

@@ -1,0 +1,105 @@
+"""Each operation, at the edges of each dtype: machine code, the checked run and NumPy agree."""
+
+import math
+import operator
+from itertools import product
+
+import numpy as np
+import pytest
+
+from minitvm import loops
+from minitvm.ir.types import DTYPES
+from minitvm.ops.broadcast import quotient
+
+OURS = [dtype for dtype in DTYPES if dtype != "float16"]
+SAME = [operator.mul, operator.lt, operator.le, operator.eq, operator.ne, operator.ge]
+
+
+def edges(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if "float" in dtype:
+        largest = np.finfo(dtype).max
+        return np.array([0, -0.0, 1, -2.5, 1e-40, largest, np.inf, -np.inf, np.nan], dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array([low, high, 0, 1, 2, 7, *([-1, -2, -7] if low else [])], dtype)
+
+
+def kernel_of(formula, *arrays, lanes=8):
+    inputs = [loops.placeholder(array.shape, array.dtype.name) for array in arrays]
+    result = loops.compute(arrays[0].shape, lambda i: formula(*[x[i] for x in inputs]))
+    return loops.lower(loops.Schedule(result).split("i", lanes).vectorize("i_inner"), inputs)
+
+
+def agree(formula, reference, *arrays):
+    with np.errstate(all="ignore"):
+        expected = reference(*arrays)
+    kernel = kernel_of(formula, *arrays)
+    for run in kernel.run, loops.build(kernel):
+        np.testing.assert_array_equal(run(*arrays), expected, repr(kernel), strict=True)
+
+
+@pytest.mark.parametrize("dtype", OURS)
+def test_operations(dtype, cpu):
+    a, b = np.array(list(product(edges(dtype), repeat=2)), dtype).T
+    pairs = [(op, op) for op in SAME] + [(loops.maximum, np.maximum), (loops.minimum, np.minimum)]
+    if dtype != "bool":
+        pairs += [(op, op) for op in (operator.add, operator.sub, lambda a, b: -a * abs(b))]
+    if "int" in dtype:
+        pairs += [(op, op) for op in (operator.and_, operator.or_, lambda a, _: a >> 3)]
+        divisions = [
+            (operator.truediv, quotient),
+            *[(f, f) for f in (operator.floordiv, operator.mod)],
+        ]
+        for formula, reference in divisions:
+            agree(formula, reference, a[b != 0], b[b != 0])
+    elif dtype != "bool":
+        pairs += [(operator.truediv, operator.truediv), (lambda a, _: 1 / -a,) * 2]
+    for formula, reference in pairs if cpu == "host" else pairs[6:]:
+        agree(formula, reference, a, b)
+
+
+@pytest.mark.parametrize("source", OURS)
+def test_casts(source):
+    for target in OURS:
+        fits = "float" not in source or "int" not in target
+        array = edges(source) if fits else np.array([0, 0.9, 1.5, 127.9, -0.9], source)
+        agree(lambda x, to=target: loops.cast(x, to), lambda x, to=target: x.astype(to), array)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["exp", "tanh", "erf", "log", "sqrt"])
+def test_functions_are_within_a_few_roundings(name, dtype, cpu):
+    sizes = np.geomspace(1e-30, 200, 3000)
+    x = np.concatenate(
+        [edges(dtype), sizes, -sizes, np.linspace(-110, 95, 4001), np.linspace(-6, 6, 4001)]
+    )
+    x = x.astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+        expected = exact(x.astype("float64")).astype(dtype)
+    found = loops.build(kernel_of(getattr(loops, name), x))(x)
+    info = np.finfo(dtype)
+    roundings = 20 if (name, dtype) == ("erf", "float64") else 4
+    np.testing.assert_allclose(found, expected, roundings * info.eps, 2 * info.smallest_subnormal)
+
+
+def test_a_value_used_twice_is_computed_once():
+    def squared_often(x):
+        for _ in range(300):
+            x = loops.minimum(x * x, 2)
+        return x
+
+    x = np.array([0, 1, 1.5], "float32")
+    kernel = kernel_of(squared_often, x, lanes=4)
+    assert repr(kernel).count(" * ") == loops.build(kernel).llvm.count("fmul") == 300
+    assert kernel.run(x).tolist() == loops.build(kernel)(x).tolist() == [0, 1, 2]
+
+
+def test_only_one_side_of_an_if_then_else_is_computed(cpu):
+    def formula(a, b):
+        ratio = a / b
+        return loops.if_then_else(b == 0, -1, ratio * ratio)
+
+    a, b = np.array([[6, 6, 6], [3, 0, 2]], "int32")
+    agree(formula, lambda *_: np.array([4, -1, 9], "int32"), a, b)

@@ -1,0 +1,141 @@
+"""Any legal schedule gives the plain one's result, in the checked run and as machine code."""
+
+import re
+from contextlib import suppress
+from random import Random
+
+import numpy as np
+import pytest
+
+import minitvm as mt
+from minitvm import loops
+
+SIZES = [0, 1, 2, 3, 5, 7, 9, 17]
+
+
+def product(m, n, depth, dtype):
+    A, B = loops.placeholder((m, depth), dtype, "A"), loops.placeholder((depth, n), dtype, "B")
+    k = loops.reduce_axis(depth)
+    C = loops.compute((m, n), lambda i, j: loops.maximum(loops.sum(A[i, k] * B[k, j], k), -3) + j)
+    return C, [A, B], lambda a, b: np.maximum(a @ b, -3) + np.arange(n, dtype=dtype)
+
+
+def padded_window(m, n, size, dtype):
+    A, k = loops.placeholder((m, n), dtype, "A"), loops.reduce_axis(size)
+
+    def element(i, j):
+        x = 2 * j + k - 1
+        return loops.sum(loops.if_then_else((x >= 0) & (x < n), A[i, x], 1), k)
+
+    def expected(a):
+        wide = np.pad(a, [(0, 0), (1, n + size)], constant_values=1)
+        return sum((wide[:, s : s + 2 * n : 2] for s in range(size)), np.zeros((m, n), dtype))
+
+    return loops.compute((m, n), element), [A], expected
+
+
+def rotated_transpose(m, n, shift, dtype):
+    A = loops.placeholder((n, m), dtype, "A")
+    C = loops.compute((m, n), lambda i, j: A[(j - shift) % (n or 1), m - 1 - i])
+    return C, [A], lambda a: np.roll(a, shift, 0).T[::-1]
+
+
+def two_reductions(m, n, depth, dtype):
+    A = loops.placeholder((m, depth, n), dtype, "A")
+    p, q = loops.reduce_axis(depth, "p"), loops.reduce_axis(n, "q")
+    C = loops.compute((m,), lambda i: loops.max(A[i, p, q] - q, [p, q]))
+    least = -np.inf if "float" in dtype else np.iinfo(dtype).min
+    return C, [A], lambda a: (a - np.arange(n, dtype=dtype)).max((1, 2), initial=least)
+
+
+def random_schedule(tensor, inputs, pick):
+    schedule = loops.Schedule(tensor)
+    for _ in range(pick.randint(0, 3)):
+        schedule = schedule.split(pick.choice(schedule.names), pick.choice([1, 2, 3, 4, 16]))
+    schedule = schedule.reorder(*pick.sample(schedule.names, len(schedule.names)))
+    steps = [("vectorize", schedule.names[-1]), ("pack", pick.choice(inputs))]
+    steps += [(step, pick.choice(schedule.names)) for step in ("unroll", "parallel")]
+    for step, argument in steps:
+        with suppress(mt.Error):
+            schedule = getattr(schedule, step)(argument) if pick.random() < 0.6 else schedule
+    return schedule
+
+
+@pytest.mark.parametrize("make", [product, padded_window, rotated_transpose, two_reductions])
+def test_any_legal_schedule_gives_the_same_result(make, cpu):
+    kinds = set()
+    for seed in range(25):
+        pick = Random(f"{cpu} {seed}")
+        dtype = pick.choice(["float32", "float64", "int32", "int8"])
+        tensor, inputs, expected = make(*pick.choices(SIZES, k=3), dtype)
+        schedule = random_schedule(tensor, inputs, pick)
+        kinds |= {loop.kind for loop in schedule.loops}
+        kernel = loops.lower(schedule, inputs)
+        args = [np.random.default_rng(seed).integers(-4, 5, x.shape).astype(dtype) for x in inputs]
+        for run in kernel.run, loops.build(kernel, threads=pick.choice([1, 3])):
+            np.testing.assert_array_equal(run(*args), expected(*args), repr(schedule), strict=True)
+    assert kinds == {"range", "unrolled", "vectorized", "parallel"}
+
+
+C, INPUTS, _ = product(512, 512, 512, "float32")
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (lambda s: s.split("jj", 2), "no loop 'jj'.*Did you mean j"),
+        (lambda s: s.split("j", 0), "from 1 up"),
+        (lambda s: s.split("j", 2.5), "from 1 up"),
+        (lambda s: s.split("j", 4).split("j", 2), "no loop 'j'"),
+        (lambda s: s.reorder("i", "i"), "at most once"),
+        (lambda s: s.reorder(["i", "j"]), "no loop"),
+        (lambda s: s.vectorize("k"), "it is a reduction"),
+        (lambda s: s.parallel("k"), "it is a reduction"),
+        (lambda s: s.vectorize("j"), "innermost"),
+        (lambda s: s.reorder("k", "j").vectorize("j").reorder("j", "k"), "innermost"),
+        (lambda s: s.parallel("i").parallel("j"), "Only one loop"),
+        (lambda s: s.unroll("k").split("k", 2), "unrolled already"),
+        (lambda s: s.unroll("k").unroll("j"), "262,144 steps.*limit of 1,024"),
+        (lambda s: s.reorder("k", "i", "j"), "tile.*limit of 65,536"),
+        (lambda s: s.pack("Z"), "reads only"),
+    ],
+)
+def test_an_illegal_step_is_refused_with_its_reason(steps, message):
+    with pytest.raises(mt.Error, match=message):
+        steps(loops.Schedule(C))
+
+
+def test_a_step_leaves_the_old_schedule_alone():
+    plain = loops.Schedule(C)
+    assert plain.split("j", 16).reorder("k", "j_inner").names == ["i", "j_outer", "k", "j_inner"]
+    assert repr(plain) == "Schedule of result: i in range(512), j in range(512), k in range(512)"
+
+
+def test_the_tile_is_cleared_reduced_and_stored():
+    tensor, inputs, _ = product(2, 6, 3, "float32")
+    schedule = loops.Schedule(tensor).split("j", 4).reorder("k", "j_inner").vectorize("j_inner")
+    lines = [line.strip() for line in repr(loops.lower(schedule.pack("B"), inputs)).splitlines()]
+    assert "B_packed[j_outer, k, j_inner] = B[k, j_outer * 4 + j_inner]" in lines
+    assert 'total = empty((4,), "float32", name="total")' in lines
+    assert "total[j_inner] = total[j_inner] + A[i, k] * B_packed[j_outer, k, j_inner]" in lines
+    assert lines.count("if j_outer * 4 + j_inner < 6:") == 4
+
+
+def test_the_log_has_each_access_in_order():
+    A = loops.placeholder((2, 2), name="A")
+    B, log = loops.compute((2, 2), lambda i, j: A[j, i], "B"), []
+    loops.lower(loops.Schedule(B), [A]).run([[1, 2], [3, 4]], log=log)
+    assert log[2:4] == [("read", "A", (1, 0), 8), ("write", "B", (0, 1), 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "multiply"), [("avx2", r"vfmadd\d+ps.*ymm"), ("x86-64", "mulps"), ("aarch64", "fmla")]
+)
+def test_vector_code_is_emitted_for_other_cpus(name, multiply):
+    schedule = loops.Schedule(C).split("j", 8).reorder("k", "j_inner").vectorize("j_inner")
+    code = loops.build(loops.lower(schedule, INPUTS), cpu=name)
+    assert "<8 x float>" in code.llvm
+    assert re.search(multiply, code.assembly)
+    if not code.cpu.runs_here():
+        with pytest.raises(mt.Error, match="another CPU"):
+            code(*[np.zeros((512, 512), "float32")] * 2)

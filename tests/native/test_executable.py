@@ -1,0 +1,212 @@
+"""Fusion, fallbacks, `?`, the memory plan, and what a learner can get at."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import minitvm as mt
+from minitvm import debug, networks
+from minitvm.loops.lowering import Lowering
+from minitvm.native import NativeCompiler, Planner, Recipe, Scheduler
+
+x = mt.var("x", shape=(4, 4))
+X = np.arange(16, dtype="float32").reshape(4, 4) / 8
+
+
+def native(program, passes=None):
+    return mt.vm.compile(program, passes, target="llvm")
+
+
+def same_as_interpreter(executable, program, *args):
+    return debug.same_value(mt.evaluate(program, *args), executable.run(*args))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        mt.sum(mt.exp(x) * mt.tanh(x), axis=0),
+        mt.concatenate([mt.transpose(-x), mt.reshape(mt.abs(x), [4, 4])]),
+        mt.exp(product := mt.nn.dense(x, mt.const(X))) + mt.tanh(product),
+        reduce(lambda y, _: mt.tanh(y + y), range(120), x),
+    ],
+)
+def test_a_group_is_one_kernel_with_no_array_inside(program):
+    executable = native(program)
+    [kernel] = executable.kernels.values()
+    assert len(kernel.loops.stages) == 1 and executable.plan.size == 0
+    assert same_as_interpreter(executable, program, X)
+
+
+def test_a_formula_that_would_explode_gets_arrays():
+    def shuffled(y, step):
+        return y + mt.reshape(mt.transpose(mt.reshape(y, [2, 8] if step % 2 else [8, 2])), [4, 4])
+
+    program = reduce(shuffled, range(14), x)
+    executable = native(program)
+    assert same_as_interpreter(executable, program, X) and executable.fallbacks == {}
+
+
+def test_a_group_written_by_hand_may_hold_anything():
+    p = mt.var("p", shape=(4, 4))
+    product = mt.nn.dense(mt.exp(p), p)
+    body = mt.Tuple([mt.nn.dense(product, p) + product, mt.transpose(product), p, mt.const(X)])
+    program = mt.Function([p], body, attrs={"Primitive": 1})(x)
+    executable = native(program)
+    assert same_as_interpreter(executable, program, X) and executable.fallbacks == {}
+
+
+def test_what_stays_with_numpy_says_why():
+    altered = replace(mt.exp, kernel=np.expm1)
+    p, v = mt.var("p", shape=(4, 4)), mt.var("v")
+    with_let = mt.Function([p], mt.Let(v, -p, v), attrs={"Primitive": 1})
+    program = mt.Tuple([altered(x), mt.cast(x, "float16"), with_let(x), mt.tanh(x)])
+    executable = native(program, [mt.transform.FuseOps])
+    assert same_as_interpreter(executable, program, X)
+    reasons = executable.fallbacks
+    assert list(reasons) == ["fused_exp", "fused_cast", "fused_negative"]
+    assert ["not a built-in" in reasons["fused_exp"], "float16" in reasons["fused_cast"]] == [1, 1]
+    with pytest.raises(mt.Error, match=r"has no loops: .*Let"):
+        executable.kernels["fused_negative"].llvm  # noqa: B018
+
+
+def test_a_tensor_past_the_limit_is_refused_as_in_the_interpreter():
+    executable = native(mt.sum(mt.zeros((2**20, 2**20), "float32") + mt.sum(x)))
+    with pytest.raises(mt.EvaluationError, match="past the limit"):
+        executable.run(X)
+
+
+def test_a_question_mark_is_compiled_for_each_shape_once():
+    y, z = mt.var("y", shape=(None, 3)), mt.var("z", shape=(None, 3))
+    executable = native(program := mt.sum(y + z, axis=0))
+    [kernel] = executable.kernels.values()
+    with pytest.raises(mt.Error, match="until it has run"):
+        kernel.loops  # noqa: B018
+    seen = []
+    for rows in 2, 0, 2:
+        assert same_as_interpreter(executable, program, X[:rows, :3], X[:1, :3])
+        seen.append(kernel.loops)
+    assert seen[0] is seen[2] is not seen[1]
+    with pytest.raises(mt.EvaluationError, match=r"(?s)cannot broadcast.*\^"):
+        executable.run(X[:2, :3], X[:3, :3])
+
+
+def test_a_kernel_shows_itself_and_takes_a_schedule():
+    executable = native(program := mt.nn.relu(mt.nn.dense(x, mt.const(X))))
+    [(name, kernel)] = executable.kernels.items()
+    assert "p1_packed" in repr(kernel.loops) and "j_inner_inner in vectorized" in repr(
+        kernel.schedule
+    )
+    assert "@llvm.fmuladd" in kernel.llvm and "ret" in kernel.assembly
+    mine = executable.with_schedule(name, lambda s: s.reorder("k", "j").pack("p1"))
+    assert mine.kernels[name].schedule.names == ["i", "k", "j"]
+    assert executable.kernels[name] is kernel and same_as_interpreter(mine, program, X)
+    for arguments, message in [
+        (("fused", lambda s: s), "no kernel 'fused'"),
+        ((name, lambda s: None), "schedule back"),
+        ((name, kernel.schedule), "function of a schedule"),
+        ((name, lambda s: s.vectorize("k")), "reduction"),
+    ]:
+        with pytest.raises(mt.Error, match=message):
+            executable.with_schedule(*arguments)
+
+
+@pytest.mark.parametrize("options", [{"target": "cuda"}, {"threads": 2}])
+def test_an_unknown_target(options):
+    with pytest.raises(mt.Error, match='target="llvm"'):
+        mt.vm.compile(x, **options)
+
+
+def soft(y):
+    return mt.nn.softmax(y * y)
+
+
+c = mt.var("c", dtype="bool")
+SEEN_LATER = {
+    "a view": lambda y: mt.reshape(y, [4, 4]),
+    "a view of a view": lambda y: mt.nn.batch_flatten(mt.expand_dims(y, axis=1)),
+    "a view that NumPy makes": lambda y: replace(mt.transpose)(y),
+    "a tuple": lambda y: mt.Tuple([mt.Tuple([y]), x])[0][0],
+    "a branch": lambda y: mt.If(mt.less(mt.sum(x), mt.const(99.0)), y, x),
+    "a call": lambda y: mt.Function([p := mt.var("p", shape=(4, 4))], p)(y),
+    "a closure": lambda y: mt.Function([], y)(),
+}
+
+
+@pytest.mark.parametrize("way", SEEN_LATER)
+def test_a_buffer_lives_while_anything_can_see_it(way):
+    seen = SEEN_LATER[way](soft(x))
+    for program in seen - soft(soft(soft(seen))), mt.Tuple([seen, soft(soft(soft(x)))]):
+        executable = native(program, [])
+        first = executable.run(X)
+        executable.run(-X * 3)
+        assert debug.same_value(mt.evaluate(program, X), first)
+        assert executable.plan.size < executable.plan.unplanned_size
+
+
+def test_a_planner_that_misses_views_gives_wrong_numbers():
+    class Blind(Planner):
+        def may_be_view(self, kernel):
+            return False
+
+    view = mt.reshape(mt.exp(x), [16])
+    program = view - (-view)
+    executable = NativeCompiler(Recipe(checked=True), Blind()).compile(program, [])
+    assert not executable.run(X).any()
+
+
+def test_recursion_through_main_keeps_the_outer_call_s_buffers():
+    mod = mt.parse("""def @main(%x: Tensor[(3), float32], %n: int32) -> Tensor[(3), float32] {
+      %0 = nn.softmax(%x);
+      if (equal(%n, 0)) { %x } else { add(@main(multiply(%0, 9f), subtract(%n, 1)), %0) }
+    }""")
+    assert same_as_interpreter(native(mod), mod, [1, 2, 3], 3)
+
+
+def test_runs_in_several_threads_do_not_disturb_each_other():
+    y = mt.var("y", shape=(200, 200))
+    executable = native(program := soft(soft(soft(y))))
+    inputs = [debug.random_inputs(program, seed)[0] for seed in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(executable.run, inputs))
+    assert all(
+        debug.same_value(mt.evaluate(program, a), b) for a, b in zip(inputs, results, strict=True)
+    )
+
+
+def test_a_trace_keeps_every_value():
+    program = soft(soft(soft(soft(x))))
+    ours, theirs = (
+        [*exe.trace(X)][-1].registers for exe in (native(program), mt.vm.compile(program))
+    )
+    assert debug.same_value(tuple(theirs.values()), tuple(ours.values()))
+
+
+def test_resnet_18():
+    executable = native(mod := networks.resnet18())
+    assert same_as_interpreter(executable, mod, *debug.random_inputs(mod))
+    assert executable.fallbacks == {} and executable.plan.size <= 10_700_000 / 2
+    for a, b in combinations(executable.plan.buffers, 2):
+        apart = a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
+        assert apart or a.last < b.first
+    assert repr(executable.plan).splitlines()[1].split() == ["$4", "3-4", "0", "3,211,264"]
+
+
+def test_a_network_is_emitted_for_aarch64():
+    recipe = Recipe(Scheduler(cpu="aarch64"), checked=False)
+    executable = NativeCompiler(recipe).compile(mt.nn.dense(x, mt.exp(x)))
+    assert "fmla" in executable.kernels["fused_nn_dense"].assembly
+
+
+def test_fuzz_finds_and_reduces_a_fault_in_the_back_end():
+    class Backwards(Lowering):
+        def divide(self, a, b):
+            return b / a if a.dtype == "float32" else a / b
+
+    compiler = NativeCompiler(Recipe(lowering=Backwards()))
+    finding = debug.fuzz([mt.transform.FuseOps], target=compiler)
+    assert (finding.culprit, finding.symptom) == ("llvm", "value")
+    assert sum(isinstance(node, mt.Call) for node in mt.post_order(finding.program["main"])) <= 2
