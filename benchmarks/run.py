@@ -1,12 +1,9 @@
 """Measure minitvm beside its peers, in one run, and print the tables of docs/performance.md.
 
-    pip install -e ".[bench]"
-    python benchmarks/run.py [peers] [scale] [resnet] [views] [reduce]
-
-Each time is the best of a few runs, with the garbage collector on.
+pip install -e ".[bench]"
+python benchmarks/run.py [peers] [scale] [resnet] [views] [reduce]
 """
 
-import gc
 import io
 import subprocess
 import sys
@@ -18,36 +15,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from timing import Rows, ms, print_tables, race, seconds
 
 import minitvm as mt
 from minitvm import debug, networks, views
 
 LENGTH = 10_000
-Rows = Iterator[list[str]]
-
-
-def seconds(work: Callable[..., object], setup: Callable[[], Any] = tuple) -> float:
-    """Time `work(*setup())`, without the setup."""
-    args = setup()
-    gc.collect()
-    start = time.perf_counter()
-    work(*args)
-    return time.perf_counter() - start
-
-
-def race(
-    ours: Callable[[], object],
-    theirs: Callable[..., object],
-    setup: Callable[[], Any] = tuple,
-    runs: int = 15,
-) -> tuple[float, float]:
-    """Time two rivals in turns, so that a slow spell of the machine falls on both."""
-    rounds = [(seconds(ours), seconds(theirs, setup)) for _ in range(runs)]
-    return min(first for first, _ in rounds), min(second for _, second in rounds)
-
-
-def ms(duration: float) -> str:
-    return f"{duration * 1000:,.0f} ms"
 
 
 def chain(x: Any, length: int, add: Any = mt.add, multiply: Any = mt.multiply) -> Any:
@@ -242,11 +215,4 @@ TABLES = {
 }
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or list(TABLES)
-    if not set(chosen) <= TABLES.keys():
-        sys.exit(f"Choose from: {', '.join(TABLES)}")
-    for table in chosen:
-        head, *body = TABLES[table]()
-        for row in head, ["---"] * len(head), *body:
-            print(f"| {' | '.join(row)} |")
-        print(flush=True)
+    print_tables(TABLES)

@@ -210,7 +210,7 @@ def _offset_and_stride(
     """Write an element's place as `offset + lane * stride`. Failing that, the stride is 0."""
     place = Linear({})
     for index, extent in zip(indices, shape, strict=True):
-        place = place * extent + Bounds().linear(index)
+        place = place * max(extent, 1) + Bounds().linear(index)
     varying = [term for term in place.terms if lane in term.variables]
     if len(varying) != 1 or varying[0] is not lane:
         return place.formula(), 0

@@ -71,6 +71,15 @@ class Tensor:
         return f"{self.name}: {self.dtype}{shape_text(self.shape)}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Inlined(Tensor):
+    """A compute that gives whoever reads it the formula itself."""
+
+    def at(self, indices: tuple[Scalar, ...]) -> Scalar:
+        assert self.body is not None
+        return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
+
+
 def check_dtype(dtype: str) -> str:
     """Pass on the name of a dtype that loops can work in, and reject any other."""
     if TensorType((), dtype).dtype == "float16":

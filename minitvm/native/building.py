@@ -12,7 +12,8 @@ from minitvm.ir.types import Array
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate, row_by_row
 from minitvm.loops.lowering import Lowering, computes
-from minitvm.native.fusion import Inlined, Tensors, fuse, leaves, mapped, type_of
+from minitvm.loops.tensors import Inlined
+from minitvm.native.fusion import Tensors, fuse, leaves, mapped, type_of
 from minitvm.native.schedules import Scheduler
 from minitvm.ops import apply
 from minitvm.ops.apply import Value

@@ -16,6 +16,7 @@ from minitvm import loops, ops
 from minitvm.ir import Op
 from minitvm.loops import Tensor, compute
 from minitvm.loops.scalars import Scalar, ScalarLike, const
+from minitvm.loops.tensors import Inlined
 from minitvm.ops import layers, nn
 from minitvm.ops.elementwise import clip_bounds
 from minitvm.ops.movement import permutation
@@ -35,9 +36,18 @@ def changed(at: Indices, axis: int, index: ScalarLike) -> tuple[ScalarLike, ...]
     return tuple(index if n == axis % len(at) else i for n, i in enumerate(at))
 
 
+def _axis_names(*args: Tensor) -> list[str] | None:
+    """What follows an anchor is done in the anchor's loops, so those keep their names."""
+    anchors = [x for x in args if isinstance(x, Inlined) and x.reduce_axes]
+    return [axis.name for axis in anchors[0].axes] if anchors else None
+
+
 def _element_by_element(formula: Callable[..., ScalarLike]) -> Callable[..., Tensor]:
     def each(shape: Extents, /, *args: Tensor, **attrs: Any) -> Tensor:
-        return compute(shape, lambda *at: formula(*[stretched(x, at) for x in args], **attrs))
+        def element(*at: Scalar) -> ScalarLike:
+            return formula(*[stretched(x, at) for x in args], **attrs)
+
+        return compute(shape, element, axes=_axis_names(*args))
 
     return each
 
@@ -76,7 +86,7 @@ _FORMULAS: dict[Op, Callable[..., ScalarLike]] = {
 
 
 def _bias_add(shape: Extents, data: Tensor, bias: Tensor, *, axis: int) -> Tensor:
-    return compute(shape, lambda *at: stretched(data, at) + bias[at[axis]])
+    return compute(shape, lambda *at: stretched(data, at) + bias[at[axis]], axes=_axis_names(data))
 
 
 def _dropout(shapes: list[Extents], data: Tensor, *, rate: float) -> tuple[Tensor, Tensor]:

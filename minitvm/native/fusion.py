@@ -7,7 +7,6 @@ Nothing reads `B` any more, so it gets neither loops nor an array.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from minitvm import loops
@@ -28,9 +27,9 @@ from minitvm.ir import (
 )
 from minitvm.ir.traversal import op_name
 from minitvm.loops import Tensor
-from minitvm.loops.scalars import Scalar, const
+from minitvm.loops.scalars import const
+from minitvm.loops.tensors import Inlined
 from minitvm.loops.traversal import post_order as scalars_in
-from minitvm.loops.traversal import substitute
 from minitvm.native.anchors import ANCHORS
 from minitvm.native.computes import COMPUTES
 from minitvm.ops.apply import call_type
@@ -40,15 +39,6 @@ Tensors: TypeAlias = Any
 
 LARGEST_INLINED = 2_000
 """Nodes in a formula. Each `x + transpose(x)` can double one, so a larger one gets an array."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Inlined(Tensor):
-    """A compute that gives whoever reads it the formula itself."""
-
-    def at(self, indices: tuple[Scalar, ...]) -> Scalar:
-        assert self.body is not None
-        return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
 
 
 def obstacle(node: Expr, types: Mapping[Expr, Type]) -> str | None:

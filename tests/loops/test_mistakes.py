@@ -150,8 +150,25 @@ def test_a_wrong_call(call, message):
 
 @pytest.mark.parametrize(
     "name",
-    ["", "for", "range", "total", "t", "exp", "float32", "a b", "9", "é", "x" * 5000, "thread"]
-    + ['"); __import__("os").abort() #', "a\n  unreachable\n%b", "__builtins__", "None", "abs"],
+    [
+        "",
+        "for",
+        "range",
+        "total",
+        "t",
+        "exp",
+        "float32",
+        "a b",
+        "9",
+        "é",
+        "x" * 5000,
+        "thread",
+        '"); __import__("os").abort() #',
+        "a\n  unreachable\n%b",
+        "__builtins__",
+        "None",
+        "abs",
+    ],
 )
 def test_any_name_stays_a_name(name):
     X, Y = (loops.placeholder((3,), name=name) for _ in range(2))

@@ -1,0 +1,160 @@
+"""Measure the back end beside its peers, and print the last tables of docs/performance.md.
+
+pip install -e ".[bench]"
+python benchmarks/machine_code.py [kernels] [resnet] [parts]
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from peers import in_pytorch, in_tvm
+from threadpoolctl import threadpool_limits
+from timing import Rows, ms, print_tables
+
+import minitvm as mt
+from minitvm import debug, loops, networks
+from minitvm.loops.kernel import size_in_bytes
+from minitvm.native import NativeCompiler, Recipe, Scheduler
+
+native = partial(mt.vm.compile, target="llvm")
+
+
+def best(*rivals: Callable[[], object], rounds: int = 10) -> list[float]:
+    """Time rivals in turns. Each runs twice in a row, so that each starts with a warm cache."""
+    times = [float("inf")] * len(rivals)
+    for _ in range(rounds):
+        for place, rival in enumerate(rivals):
+            for _ in range(2):
+                start = time.perf_counter()
+                rival()
+                times[place] = min(times[place], time.perf_counter() - start)
+    return times
+
+
+def noise(*shape: int) -> Any:
+    return np.random.default_rng(0).standard_normal(shape, "float32")
+
+
+def dense(rows: int, columns: int, depth: int) -> mt.Expr:
+    return mt.nn.dense(mt.var("x", shape=(rows, depth)), mt.const(noise(columns, depth)))
+
+
+def five_calls() -> mt.Expr:
+    x = mt.var("x", shape=(4_000_000,))
+    return mt.nn.relu((x * mt.const(2.0) + mt.const(1.0)) * x - mt.const(3.0))
+
+
+def checked_runner(program: Any, executable: Any) -> Callable[[], object]:
+    """Return what runs an executable, once it has agreed with the interpreter."""
+    args = debug.random_inputs(program)
+    assert debug.same_value(mt.evaluate(program, *args), executable.run(*args))
+    return partial(executable.run, *args)
+
+
+def beside(work: str, program: Any, yardstick: str, theirs: Callable[[], object]) -> list[str]:
+    runners = [checked_runner(program, native(program, threads=n)) for n in (1, 2)]
+    one, two, other = best(*runners, theirs)
+    return [work, yardstick, ms(one), ms(other), f"{one / other:.2f}", ms(two)]
+
+
+HEAD = ["Work", "Yardstick", "Ours", "Theirs", "Times as long", "Ours on two threads"]
+
+
+def kernels() -> Rows:
+    yield HEAD
+    for m, n, k in (
+        (512, 512, 512),
+        (509, 521, 499),
+        (100, 70, 3000),
+        (2000, 33, 65),
+        (1, 1000, 512),
+    ):
+        product = partial(np.matmul, noise(m, k), noise(k, n))
+        yield beside(f"`nn.dense`, {m} × {n} × {k}", dense(m, n, k), "`numpy.matmul`", product)
+    interpreted = partial(mt.evaluate, five_calls(), noise(4_000_000))
+    yield beside(
+        "Five elementwise calls, 4 million floats", five_calls(), "`evaluate`", interpreted
+    )
+
+
+def bare_matmuls(mod: mt.IRModule) -> Callable[[], object]:
+    """Return what does a network's convolutions as matrix products, on arrays that are ready."""
+    matrices = []
+    for node, kind in mt.infer_type(mod).items():
+        if isinstance(node, mt.Call) and node.op is mt.nn.conv2d:
+            weight = node.args[1].data.reshape(kind.shape[1], -1)
+            matrices.append((weight, noise(weight.shape[1], kind.shape[2] * kind.shape[3])))
+    return lambda: [a @ b for a, b in matrices]
+
+
+def resnet() -> Rows:
+    mod = networks.resnet18()
+    start = time.perf_counter()
+    executable = native(mod)
+    compiling = time.perf_counter() - start
+    [image] = debug.random_inputs(mod)
+    rivals = {
+        "Machine code": checked_runner(mod, executable),
+        "Machine code on two threads": checked_runner(mod, native(mod, threads=2)),
+        "Its 20 convolutions as bare `numpy.matmul`s": bare_matmuls(mod),
+        "PyTorch, eager": partial(in_pytorch(mod), image),
+        "`evaluate`": partial(mt.evaluate, mod, image),
+    }
+    times = dict(zip(rivals, best(*rivals.values()), strict=True))
+    rivals["TVM, untuned"] = partial(in_tvm(mod), image)
+    [times["TVM, untuned"]] = best(rivals["TVM, untuned"], rounds=1)
+    for name in "PyTorch, eager", "TVM, untuned":
+        assert debug.same_value(mt.evaluate(mod, image), rivals[name]())
+    yield ["ResNet-18", "Takes"]
+    yield from ([name, ms(duration)] for name, duration in times.items())
+    yield ["Compiling it to machine code", f"{compiling:.1f} s"]
+    plan = executable.plan
+    results = [b.tensor for b in plan.buffers if " " not in b.name]
+    yield [
+        "Its intermediate results, unplanned",
+        f"{sum(map(size_in_bytes, results)) / 1e6:.1f} MB",
+    ]
+    yield ["The same and the padded copies, as planned", f"{plan.size / 1e6:.1f} MB"]
+
+
+class NoTiles(Scheduler):
+    def tile_shape(self, rows: int, vectors: int) -> tuple[int, int]:
+        return 1, 1
+
+
+class NoVectors(Scheduler):
+    def lanes(self, tensor: loops.Tensor) -> int:
+        return 1
+
+
+class NoPacking(Scheduler):
+    def schedule(self, *args: Any) -> loops.Schedule:
+        schedule = super().schedule(*args)
+        schedule.packed = []
+        return schedule
+
+
+def parts() -> Rows:
+    """Switch off one thing at a time."""
+    unfused = [each for each in mt.vm.default_passes() if each.name != "FuseOps"]
+    compilers = {
+        "Nothing": native,
+        "Fusion": partial(native, passes=unfused),
+        "Tiling": NativeCompiler(Recipe(NoTiles())).compile,
+        "Vectors": NativeCompiler(Recipe(NoVectors())).compile,
+        "Packing": NativeCompiler(Recipe(NoPacking())).compile,
+    }
+    columns = []
+    for program in dense(512, 512, 512), five_calls(), networks.resnet18():
+        runners = [checked_runner(program, compile(program)) for compile in compilers.values()]
+        columns.append(map(ms, best(*runners, rounds=5)))
+    yield ["Switched off", "`nn.dense`, 512 × 512 × 512", "Five elementwise calls", "ResNet-18"]
+    yield from map(list, zip(compilers, *columns, strict=True))
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        print_tables({"kernels": kernels, "resnet": resnet, "parts": parts})
