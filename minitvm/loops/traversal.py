@@ -17,18 +17,19 @@ def post_order(
     formula: Scalar, *, done: Container[Scalar] = frozenset(), enter_branches: bool = True
 ) -> list[Scalar]:
     """List each node that is not yet `done`, after its children."""
-    order: list[Scalar] = []
-    seen: set[Scalar] = set()
-    stack = [(formula, False)]
+    order: dict[Scalar, None] = {}
+    opened: set[Scalar] = set()
+    stack = [formula]
     while stack:
-        node, children_listed = stack.pop()
-        if children_listed:
-            order.append(node)
-        elif node not in seen and node not in done:
-            seen.add(node)
-            children = node.args[:1] if is_branching(node) and not enter_branches else node.args
-            stack += [(node, True), *[(child, False) for child in reversed(children)]]
-    return order
+        node = stack[-1]
+        if node in opened:
+            order[stack.pop()] = None
+        elif node in done:
+            stack.pop()
+        else:
+            opened.add(node)
+            stack += node.args[:1] if is_branching(node) and not enter_branches else node.args[::-1]
+    return list(order)
 
 
 def with_args(node: Scalar, args: Sequence[Scalar]) -> Scalar:
