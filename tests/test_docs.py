@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import minitvm as mt
-from minitvm import debug, errors, views
+from minitvm import debug, errors, loops, views
 from minitvm.ops.registry import OPS
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +21,7 @@ def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/reference.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/reference.md", "docs/backend.md"])
 def test_examples(name):
     registered = dict(OPS)
     try:
@@ -34,8 +34,15 @@ def test_examples(name):
 
 
 def test_every_public_name_is_documented():
-    text = read("docs/reference.md") + read("docs/relay.md")
-    names = [*mt.__all__, *mt.nn.__all__, *mt.transform.__all__, *debug.__all__, *views.__all__]
+    text = read("docs/reference.md") + read("docs/relay.md") + read("docs/backend.md")
+    names = [
+        *loops.__all__,
+        *mt.__all__,
+        *mt.nn.__all__,
+        *mt.transform.__all__,
+        *debug.__all__,
+        *views.__all__,
+    ]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 
 
