@@ -93,7 +93,7 @@ class Emitter:
                     with self.inside({}):  # A load from before a store may be out of date after it.
                         result = self.value(self.contracted(tensor, value))
                         memory.store(self.out, self.place(tensor, indices), result)
-                case Allocate(tensor):
+                case Allocate(tensor) if tensor not in self.arrays:  # Peeled copies share one.
                     cell = type_name("uint8" if tensor.dtype == "bool" else tensor.dtype)
                     array = f"[{prod(tensor.shape)} x {cell}]"
                     self.arrays[tensor] = self.out.slot(self.names[tensor], array)

@@ -64,7 +64,12 @@ class MachineCode:
         return self.kernel.result(arrays)
 
     def launch(self, arrays: dict[Tensor, Array]) -> None:
-        """Run the stages on arrays that are ready. The caller vouches for their sizes."""
+        """Run the stages on arrays that are ready, one for each tensor."""
+        for x, array in arrays.items():
+            if array.shape != x.shape or array.dtype != x.dtype or not array.flags.c_contiguous:
+                raise EvaluationError(
+                    f"Expected an array with no gaps for {x}, found {array!r:.60}."
+                )
         for function, stage, threads in zip(
             self.functions, self.emitted, self.threads, strict=True
         ):

@@ -17,7 +17,7 @@ from minitvm.errors import MAX_LOOPS, MAX_STEPS, MAX_TILE, MAX_UNROLL, Error, su
 from minitvm.loops.scalars import Load, Scalar, Var
 from minitvm.loops.statements import Kind
 from minitvm.loops.tensors import Tensor
-from minitvm.loops.traversal import loads, post_order, substitute
+from minitvm.loops.traversal import loads, post_order, reductions, substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +112,9 @@ class Schedule:
         if not found:
             raise Error(f"Cannot pack {tensor!r:.60}: {self.tensor.name} reads only {list(read)}.")
         schedule = self._with(packed=[*self.packed, *found])
-        if not set(schedule.packed_reads) <= set(post_order(self.body, enter_branches=False)):
-            raise Error(f"Cannot pack {found[0].name}, because it is read under an if_then_else.")
+        always = set(post_order(self.body, enter_branches=False))
+        if any(load not in always or reductions(load) for load in schedule.packed_reads):
+            raise Error(f"Cannot pack {found[0].name}: it is read in an if_then_else, or at a sum.")
         return schedule
 
     @property

@@ -32,7 +32,10 @@ class Simplifier:
             match statement:
                 case For(var, kind, body):
                     outside = self.copies
-                    self.copies *= var.extent if kind == "unrolled" else 1
+                    # LLVM cuts a long vector into pieces that fit the registers.
+                    self.copies *= {"unrolled": var.extent, "vectorized": var.extent // 8}.get(
+                        kind
+                    ) or 1
                     result.append(For(var, kind, self.block(body, bounds)))
                     self.copies = outside
                 case If(condition, body):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from minitvm import loops
-from minitvm.errors import Error, EvaluationError
+from minitvm.errors import Error
 from minitvm.infer import expect
 from minitvm.ir import Constant, Function, TupleType, Type
 from minitvm.ir.types import Array
@@ -15,7 +15,6 @@ from minitvm.loops.lowering import Lowering, computes
 from minitvm.loops.tensors import Inlined
 from minitvm.native.fusion import Tensors, fuse, leaves, mapped, type_of
 from minitvm.native.schedules import Scheduler
-from minitvm.ops import apply
 from minitvm.ops.apply import Value
 
 Reschedule = Callable[[loops.Schedule], loops.Schedule]
@@ -90,8 +89,6 @@ class Built:
         """Run on arguments of the right types. What has no `planned` array gets a new one."""
         arrays = {**self.known, **planned}
         for tensor, arg in zip(self.params, leaves(tuple(args)), strict=True):
-            if arg.shape != tensor.shape:
-                raise EvaluationError(f"Expected {type_of(tensor)}, found {apply.type_of(arg)}.")
             arrays[tensor] = row_by_row(arg, tensor.dtype)
         arrays |= {
             s.tensor: allocate(s.tensor) for s in self.loops.stages if s.tensor not in arrays

@@ -138,6 +138,8 @@ def test_wrong_arguments(args, message):
         (lambda: loops.lower(loops.Schedule(B), A), "list of tensors"),
         (lambda: loops.lower(loops.Schedule(B), [A, B]), "leave the result out"),
         (lambda: loops.build(loops.Schedule(B)), "loops.lower"),
+        (lambda: loops.build(KERNEL).launch({A: ARGS[0], B: ARGS[0][:2]}), "array with no gaps"),
+        (lambda: loops.Schedule(loops.compute((), lambda: A[loops.sum(N[k], k)])).pack(A), "sum"),
         (lambda: loops.build(KERNEL, threads=0), "from 1 to 256"),
         (lambda: loops.build(KERNEL, cpu="z80"), "avx2"),
         (lambda: runners(lambda i: i, 10**8)[0](*ARGS), "checked run has a limit"),
