@@ -40,8 +40,11 @@ MAX_STEPS = 2**38
 MAX_CHECKED_STEPS = 10_000_000
 """Steps that a kernel takes in the checked run."""
 
-MAX_UNROLL = 1_024
-"""Steps of a schedule's unrolled and vectorized loops together, since each is written out."""
+MAX_UNROLL = 256
+"""Steps of a schedule's unrolled loops together, since each is written out."""
+
+MAX_LANES = 1_024
+"""Steps of a schedule's vectorized and unrolled loops together."""
 
 MAX_TILE = 65_536
 """Elements in a tile, whose accumulator is on the stack."""

@@ -28,7 +28,7 @@ from minitvm.loops.linear import Linear
 from minitvm.loops.peeling import peel
 from minitvm.loops.printer import Names
 from minitvm.loops.scalars import INDEX, Apply, Const, Load, Scalar, Var, kind
-from minitvm.loops.simplifier import Simplifier
+from minitvm.loops.simplifier import Simplifier, check_operations
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
 from minitvm.loops.tensors import Tensor
 from minitvm.loops.traversal import is_branching, post_order
@@ -83,6 +83,7 @@ class Emitter:
     def block(self, statements: Block) -> None:
         """Write statements."""
         for statement in statements:
+            check_operations(len(self.out.lines))
             match statement:
                 case For():
                     self.loop(statement)

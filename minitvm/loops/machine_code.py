@@ -67,9 +67,7 @@ class MachineCode:
         """Run the stages on arrays that are ready, one for each tensor."""
         for x, array in arrays.items():
             if array.shape != x.shape or array.dtype != x.dtype or not array.flags.c_contiguous:
-                raise EvaluationError(
-                    f"Expected an array with no gaps for {x}, found {array!r:.60}."
-                )
+                raise EvaluationError(f"Expected an array with no gaps for {x}.")
         for function, stage, threads in zip(
             self.functions, self.emitted, self.threads, strict=True
         ):

@@ -13,7 +13,7 @@ from math import prod
 from numbers import Integral
 from typing import Any
 
-from minitvm.errors import MAX_LOOPS, MAX_STEPS, MAX_TILE, MAX_UNROLL, Error, suggest
+from minitvm.errors import MAX_LANES, MAX_LOOPS, MAX_STEPS, MAX_TILE, MAX_UNROLL, Error, suggest
 from minitvm.loops.scalars import Load, Scalar, Var
 from minitvm.loops.statements import Kind
 from minitvm.loops.tensors import Tensor
@@ -166,7 +166,8 @@ class Schedule:
             raise Error("Only one loop can be parallel, since it takes all the threads.")
         written_out = [loop for loop in self.loops if loop.kind in ("unrolled", "vectorized")]
         for loops, limit, what in [
-            (written_out, MAX_UNROLL, "unrolled and vectorized loops"),
+            ([x for x in written_out if x.kind == "unrolled"], MAX_UNROLL, "unrolled loops"),
+            (written_out, MAX_LANES, "unrolled and vectorized loops"),
             (self.tile, MAX_TILE, "tile, which is the loops inside the reduction,"),
             (self.loops, MAX_STEPS, "loops"),
         ]:

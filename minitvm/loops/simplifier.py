@@ -32,10 +32,7 @@ class Simplifier:
             match statement:
                 case For(var, kind, body):
                     outside = self.copies
-                    # LLVM cuts a long vector into pieces that fit the registers.
-                    self.copies *= {"unrolled": var.extent, "vectorized": var.extent // 8}.get(
-                        kind
-                    ) or 1
+                    self.copies *= var.extent if kind == "unrolled" else 1
                     result.append(For(var, kind, self.block(body, bounds)))
                     self.copies = outside
                 case If(condition, body):
@@ -58,11 +55,7 @@ class Simplifier:
             raise Error(f"if_then_else is nested past the limit of {MAX_BRANCH_NESTING}.")
         for node in post_order(formula, done=done, enter_branches=False):
             self.operations += self.copies
-            if self.operations > MAX_OPERATIONS:
-                raise Error(
-                    f"With its loops unrolled and its branches written out, this compute is past "
-                    f"the limit of {MAX_OPERATIONS:,} operations."
-                )
+            check_operations(self.operations)
             if is_branching(node):
                 done[node] = self.branches(node, bounds, done)
             else:
@@ -77,6 +70,15 @@ class Simplifier:
         then = self.formula(then, bounds.assuming(test), done.new_child())
         otherwise = self.formula(otherwise, bounds.assuming(test, False), done.new_child())
         return with_args(node, [test, then, otherwise])
+
+
+def check_operations(count: int) -> None:
+    """Refuse a compute that would take LLVM too long."""
+    if count > MAX_OPERATIONS:
+        raise Error(
+            "With its loops unrolled and its branches written out, this compute is past the limit "
+            f"of {MAX_OPERATIONS:,} operations."
+        )
 
 
 def simpler(node: Scalar, bounds: Bounds) -> Scalar:
