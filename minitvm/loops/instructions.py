@@ -147,9 +147,12 @@ class Writer:
         return self.result(f"{name} {value} to {type_name(dtype, value.lanes)}", dtype, value.lanes)
 
     def _drop_fraction(self, value: Value, dtype: str) -> Value:
-        # CPUs convert to 32 or 64 bits only, so NumPy's narrower results wrap round. Ours do too.
-        wide = {"uint32": "int64"}.get(dtype, dtype if bits(dtype) == 64 else "int32")
-        whole = self.cast("fptoui" if wide == "uint64" else "fptosi", value, wide)
+        # CPUs convert to 32 or 64 bits with a sign, and NumPy wraps that round. We do the same.
+        wide = "int64" if bits(dtype) == 64 or dtype == "uint32" else "int32"
+        whole = self.cast("fptosi", value, wide)
+        if dtype == "uint64":
+            is_large = self.operation(">=", value, constant(2.0**63, value.dtype))
+            whole = self.operation("where", is_large, self.cast("fptoui", value, wide), whole)
         # Where the float does not fit, `freeze` makes LLVM settle on some number, and keep to it.
         return self.convert(self.result(f"freeze {whole}", wide, value.lanes), dtype)
 

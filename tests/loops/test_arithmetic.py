@@ -103,3 +103,9 @@ def test_only_one_side_of_an_if_then_else_is_computed(cpu):
 
     a, b = np.array([[6, 6, 6], [3, 0, 2]], "int32")
     agree(formula, lambda *_: np.array([4, -1, 9], "int32"), a, b)
+
+
+def test_a_float_reaches_all_of_uint64_and_wraps_below_zero(cpu):
+    x = np.array([2.0**63, 1.5 * 2**63, -3], "float32")
+    found = loops.build(kernel_of(lambda x: loops.cast(x, "uint64"), x))(x)
+    assert found.tolist() == [2**63, 3 * 2**62, 2**64 - 3]
