@@ -47,7 +47,7 @@ def llvm() -> Any:
     except ImportError:
         raise Error(
             "Machine code needs llvmlite, which is not installed. It has wheels for Linux, for "
-            "Windows and for Macs with Apple's chips."
+            "Windows on x86-64 and for Macs with Apple's chips."
         ) from None
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
