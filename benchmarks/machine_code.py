@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from peers import in_pytorch, in_tvm
+from peers import bare_matmuls, in_pytorch, in_tvm
 from threadpoolctl import threadpool_limits
 from timing import Rows, ms, print_tables
 
@@ -78,16 +78,6 @@ def kernels() -> Rows:
     yield beside(
         "Five elementwise calls, 4 million floats", five_calls(), "`evaluate`", interpreted
     )
-
-
-def bare_matmuls(mod: mt.IRModule) -> Callable[[], object]:
-    """Return what does a network's convolutions as matrix products, on arrays that are ready."""
-    matrices = []
-    for node, kind in mt.infer_type(mod).items():
-        if isinstance(node, mt.Call) and node.op is mt.nn.conv2d:
-            weight = node.args[1].data.reshape(kind.shape[1], -1)
-            matrices.append((weight, noise(weight.shape[1], kind.shape[2] * kind.shape[3])))
-    return lambda: [a @ b for a, b in matrices]
 
 
 def resnet() -> Rows:

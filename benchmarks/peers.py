@@ -1,8 +1,10 @@
-"""One of our image networks, call for call, in PyTorch and in TVM. Each runs on one thread."""
+"""One of our image networks as bare products, and call for call in PyTorch and in TVM."""
 
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 import minitvm as mt
 from minitvm.ops import nn
@@ -20,6 +22,17 @@ def translate(main: mt.Function, data: Any, constant: Any, operators: Mapping[mt
             case mt.Call(op, args, attrs):
                 values[node] = operators[op](attrs, *[values[arg] for arg in args])
     return values[main.body]
+
+
+def bare_matmuls(mod: mt.IRModule) -> Callable[[], object]:
+    """Return what does a network's convolutions as matrix products, on arrays that are ready."""
+    matrices = []
+    for node, kind in mt.infer_type(mod).items():
+        if isinstance(node, mt.Call) and node.op is mt.nn.conv2d:
+            weight = node.args[1].data.reshape(kind.shape[1], -1)
+            patches = np.ones((weight.shape[1], kind.shape[2] * kind.shape[3]), "float32")
+            matrices.append((weight, patches))
+    return lambda: [a @ b for a, b in matrices]
 
 
 def in_pytorch(mod: mt.IRModule) -> Callable[[Any], Any]:

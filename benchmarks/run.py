@@ -14,7 +14,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from typing import Any
 
-import numpy as np
+from peers import bare_matmuls
 from timing import Rows, ms, print_tables, race, seconds
 
 import minitvm as mt
@@ -157,13 +157,8 @@ def resnet() -> Rows:
     ours, theirs = race(*[partial(subprocess.run, command, check=True) for command in imports])
     yield ["`import minitvm`", "`import numpy`", ms(ours), ms(theirs), f"{ours / theirs:.1f}"]
     mod = networks.resnet18()
-    image, matrices = debug.random_inputs(mod, 0)[0], []
-    for node, kind in mt.infer_type(mod).items():
-        if isinstance(node, mt.Call) and node.op is mt.nn.conv2d:
-            weight = node.args[1].data.reshape(kind.shape[1], -1)
-            patches = np.ones((weight.shape[1], kind.shape[2] * kind.shape[3]), "float32")
-            matrices.append((weight, patches))
-    ours, theirs = race(partial(mt.evaluate, mod, image), lambda: [a @ b for a, b in matrices])
+    [image] = debug.random_inputs(mod, 0)
+    ours, theirs = race(partial(mt.evaluate, mod, image), bare_matmuls(mod))
     yardstick = "Its convolutions as bare `numpy.matmul`s"
     yield ["ResNet-18, `evaluate`", yardstick, ms(ours), ms(theirs), f"{ours / theirs:.1f}"]
 

@@ -50,6 +50,11 @@ def test_import_order():
     assert upward == LAZY
 
 
+def test_the_debugging_tools_load_the_back_end_only_for_a_target():
+    code = "import sys, minitvm.debug; assert 'minitvm.loops' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_importing_the_package_loads_no_library_but_numpy():
     code = (
         "import sys, numpy; before = set(sys.modules); import minitvm;"

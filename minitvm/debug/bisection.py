@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from minitvm.ir.analysis import scope_fault
 from minitvm.ir.module import as_module
 from minitvm.ir.traversal import op_name
 from minitvm.ir.types import compatible
-from minitvm.native.compiler import NativeCompiler, compiler_for
-from minitvm.native.fusion import obstacle
 from minitvm.runtime import take_inputs
 from minitvm.text.values import format_value
 from minitvm.transform.base import flatten
+from minitvm.vm import Executable
+
+if TYPE_CHECKING:
+    from minitvm.native import NativeCompiler
 
 TRIALS = 3
 """Sets of random inputs, so that an `if` is likely to go both ways."""
@@ -32,7 +34,7 @@ Trials = list[tuple[list[Any], Any]]
 """Arguments for `main`, each with the right result."""
 
 Fault = tuple[Symptom, str, list[Row]]
-Target = str | NativeCompiler | None
+Target: TypeAlias = "str | NativeCompiler | None"
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,22 +98,26 @@ def bisect(
         stages.append(mod := after)
     covered = [coverage(s.name, stages[i], stages[i + 1], reached) for i, s in enumerate(steps)]
     if target is not None:
-        compiler = target if isinstance(target, NativeCompiler) else compiler_for(target)
-        executable = compiler.compile(mod, [])
+        executable, compiled = _machine_code(mod, target, reached)
         if fault := _wrong_value(mod, trials, lambda args: executable.run(*args)):
             symptom, verb, evidence = fault
             rows = [{"Program": show(mod)}, *evidence]
             return Finding(False, f"`llvm` {verb}.", rows, "llvm", symptom, mod)
-        covered.append(_compiled(mod, reached))
+        covered.append(compiled)
     return _all_clear(covered, doubt)
 
 
-def _compiled(mod: IRModule, reached: set[Expr]) -> Coverage:
-    """Find the calls of operators that machine code can do, and those of them that ran."""
+def _machine_code(mod: IRModule, target: Target, reached: set[Expr]) -> tuple[Executable, Coverage]:
+    """Compile a module. Also find the calls that machine code can do, and those that ran."""
+    # Most lessons use `bisect` with no target, and need not wait for the back end to load.
+    from minitvm.native.compiler import NativeCompiler, compiler_for
+    from minitvm.native.fusion import obstacle
+
+    compiler = target if isinstance(target, NativeCompiler) else compiler_for(target)
     nodes = [node for function in mod.values() for node in post_order(function)]
     types = infer_type(mod)
     calls = [node for node in nodes if op_name(node) and not obstacle(node, types)]
-    return Coverage("llvm", calls, [call for call in calls if call in reached])
+    return compiler.compile(mod, []), Coverage("llvm", calls, [x for x in calls if x in reached])
 
 
 def _all_clear(covered: list[Coverage], doubt: list[Row]) -> Finding:

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
-from minitvm.loops.scalars import COMPARISONS, INDEX, kind
+from minitvm.loops.scalars import COMPARISONS, INDEX, bits, kind
 
 # Each has three spellings: for signed integers, for unsigned ones and bools, and for floats.
 _INSTRUCTIONS = {
@@ -28,11 +26,6 @@ _INSTRUCTIONS = {
     "!=": ("icmp ne", "icmp ne", "fcmp une"),  # and the "u" makes it true.
 }
 _RENAMED = {"abs": "fabs", "power": "pow", "multiply_add": "fmuladd"}
-
-
-def bits(dtype: str) -> int:
-    """Return the width of a value in a register."""
-    return {"bool": 1, INDEX: 64}.get(dtype) or np.dtype(dtype).itemsize * 8
 
 
 def type_name(dtype: str, lanes: int = 0) -> str:

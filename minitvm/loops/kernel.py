@@ -70,14 +70,16 @@ class Kernel:
 
 
 def _steps(block: Block) -> int:
-    return sum(
-        x.var.extent * _steps(x.body) + 1
-        if isinstance(x, For)
-        else _steps(x.body)
-        if isinstance(x, If)
-        else 1
-        for x in block
-    )
+    total = 0
+    for statement in block:
+        match statement:
+            case For(var, _, body):
+                total += 1 + var.extent * _steps(body)
+            case If(_, body):
+                total += _steps(body)
+            case _:
+                total += 1
+    return total
 
 
 def row_by_row(array: Array, dtype: str) -> Array:

@@ -6,8 +6,8 @@ Others have to be gathered one by one, which is many times slower.
 
 from typing import NamedTuple
 
-from minitvm.loops.instructions import Value, Writer, bits, constant, type_name, vector
-from minitvm.loops.scalars import INDEX
+from minitvm.loops.instructions import Value, Writer, constant, type_name, vector
+from minitvm.loops.scalars import INDEX, bits
 
 NEAR = range(2, 5)
 """Strides at which it is quicker to load the whole stretch, and then pick out what we need."""

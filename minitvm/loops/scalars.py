@@ -160,6 +160,11 @@ def kind(dtype: str) -> str:
     return "i" if dtype == INDEX else np.dtype(dtype).kind
 
 
+def bits(dtype: str) -> int:
+    """Return the width of a value in a register."""
+    return {"bool": 1, INDEX: 64}.get(dtype) or np.dtype(dtype).itemsize * 8
+
+
 def limits(dtype: str) -> tuple[Any, Any]:
     """Return the least and the greatest value of a dtype."""
     if kind(dtype) in "bf":
@@ -211,10 +216,8 @@ def apply(op: str, *operands: object) -> Scalar:
         raise TypeCheckError("To divide an index, write //, or loops.cast it to a float first.")
     if kind(dtype) not in OPERATIONS[op]:
         raise TypeCheckError(f"`{op}` does not take the dtype {dtype}. Convert it with loops.cast.")
-    if op == ">>":
-        bits = np.dtype("int64" if dtype == INDEX else dtype).itemsize * 8
-        if not (isinstance(last, Const) and 0 <= last.value < bits):
-            raise TypeCheckError(
-                f"Expected a shift by a number from 0 to {bits - 1}, found {last}."
-            )
+    if op == ">>" and not (isinstance(last, Const) and 0 <= last.value < bits(dtype)):
+        raise TypeCheckError(
+            f"Expected a shift by a number from 0 to {bits(dtype) - 1}, found {last}."
+        )
     return shared(Apply(op, dtype="bool" if op in COMPARISONS else dtype, args=args))

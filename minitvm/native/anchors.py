@@ -14,7 +14,7 @@ from minitvm.native.computes import Extents, Indices, changed, stretched
 from minitvm.ops import layers, nn
 from minitvm.ops.pooling import pool_windows
 from minitvm.ops.reduction import reduced_axes
-from minitvm.ops.window import Window, windows
+from minitvm.ops.window import Window, reorder, windows
 
 
 def _wide(x: Scalar) -> Scalar:
@@ -96,11 +96,7 @@ def _image(
 ) -> Tensor:
     """Compute an image in any layout, from a formula that takes its indices as NCHW."""
     axes = [{"N": "n", "C": "c", "H": "y", "W": "x"}[letter] for letter in layout]
-    return compute(shape, lambda *at: element(*_reorder(at, layout, "NCHW")), name, axes=axes)
-
-
-def _reorder(items: Any, source: str, target: str) -> tuple[Any, ...]:
-    return tuple(items[source.index(letter)] for letter in target)
+    return compute(shape, lambda *at: element(*reorder(at, layout, "NCHW")), name, axes=axes)
 
 
 def _cell(window: Window, position: Scalar, step: Scalar) -> Scalar:
@@ -110,16 +106,16 @@ def _cell(window: Window, position: Scalar, step: Scalar) -> Scalar:
 
 def _pixel(data: Tensor, layout: str, at: Indices, outside: ScalarLike) -> Scalar:
     """Read an image at NCHW indices that may lie in its padding."""
-    (_, _, height, width), (_, _, y, x) = _reorder(data.shape, layout, "NCHW"), at
+    (_, _, height, width), (_, _, y, x) = reorder(data.shape, layout, "NCHW"), at
     inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    return loops.if_then_else(inside, data[_reorder(at, "NCHW", layout)], outside)
+    return loops.if_then_else(inside, data[reorder(at, "NCHW", layout)], outside)
 
 
 def _padded(data: Tensor, layout: str, down: Window, across: Window) -> Tensor:
     """Pad in a stage of its own, so that the loop which does the real work has no test in it."""
-    batch, channels, height, width = _reorder(data.shape, layout, "NCHW")
+    batch, channels, height, width = reorder(data.shape, layout, "NCHW")
     (top, bottom), (left, right) = down.padding(height), across.padding(width)
-    shape = _reorder((batch, channels, top + height + bottom, left + width + right), "NCHW", layout)
+    shape = reorder((batch, channels, top + height + bottom, left + width + right), "NCHW", layout)
 
     def element(n: Scalar, c: Scalar, y: Scalar, x: Scalar) -> Scalar:
         return _pixel(data, layout, (n, c, y - top, x - left), 0)
@@ -130,7 +126,7 @@ def _padded(data: Tensor, layout: str, down: Window, across: Window) -> Tensor:
 def _conv2d(shape: Extents, data: Tensor, weight: Tensor, *, groups: int, **attrs: Any) -> Tensor:
     layout, weight_layout = attrs["data_layout"], attrs["kernel_layout"]
     out_layout = attrs["out_layout"] or layout
-    filters, per_filter, rows, columns = _reorder(weight.shape, weight_layout, "OIHW")
+    filters, per_filter, rows, columns = reorder(weight.shape, weight_layout, "OIHW")
     outputs, inputs = shape[out_layout.index("C")], data.shape[layout.index("C")] // groups
     down, across = windows((rows, columns), attrs["strides"], attrs["dilation"], attrs["padding"])
     image = _padded(data, layout, down, across)
@@ -141,8 +137,8 @@ def _conv2d(shape: Extents, data: Tensor, weight: Tensor, *, groups: int, **attr
         at = (n, channel, _cell(down, y, ky), _cell(across, x, kx))
         # A depthwise weight may be (input channels, outputs from each, rows, columns).
         which = (c, kc) if filters == outputs else (c // per_filter, c % per_filter)
-        factor = weight[_reorder((*which, ky, kx), "OIHW", weight_layout)]
-        return _dot(image[_reorder(at, "NCHW", layout)], factor, [kc, ky, kx], attrs["out_dtype"])
+        factor = weight[reorder((*which, ky, kx), "OIHW", weight_layout)]
+        return _dot(image[reorder(at, "NCHW", layout)], factor, [kc, ky, kx], attrs["out_dtype"])
 
     return _image(shape, out_layout, element)
 
@@ -179,7 +175,7 @@ def _avg_pool(shape: Extents, data: Tensor, *, count_include_pad: bool, **attrs:
 
     def average(read: Callable[[int], Scalar], axes: Any, y: Scalar, x: Scalar) -> Scalar:
         down, across = pool_windows(attrs)
-        _, _, height, width = _reorder(data.shape, attrs["layout"], "NCHW")
+        _, _, height, width = reorder(data.shape, attrs["layout"], "NCHW")
         count = loops.maximum(cells(down, height, y) * cells(across, width, x), 1)
         return cast(loops.sum(_wide(read(0)), axes) / count, data.dtype)
 
@@ -190,7 +186,7 @@ def _global_avg_pool(shape: Extents, data: Tensor, *, layout: str, out_layout: s
     ky, kx = [reduce_axis(data.shape[layout.index(x)], k) for x, k in [("H", "ky"), ("W", "kx")]]
 
     def element(n: Scalar, c: Scalar, *_: Scalar) -> Scalar:
-        return _average(data[_reorder((n, c, ky, kx), "NCHW", layout)], [ky, kx])
+        return _average(data[reorder((n, c, ky, kx), "NCHW", layout)], [ky, kx])
 
     return _image(shape, out_layout or layout, element)
 

@@ -1,14 +1,16 @@
 """What convolution and pooling share: layouts, and a window that slides along an axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from minitvm.errors import TypeCheckError
-from minitvm.ir.types import Array, Dim, Shape
+from minitvm.ir.types import Array, Dim
 from minitvm.ops.rules import check_size
 
+Item = TypeVar("Item")
 Pair = tuple[int, int]
 Layout = Literal["NCHW", "NHWC"]
 """The order of an image's axes: batch (N), channels (C), height (H) and width (W)."""
@@ -17,8 +19,8 @@ OutLayout = Literal[Layout, ""]
 """The layout of a result. "" means that of the input."""
 
 
-def reorder(shape: Shape, source: str, target: str) -> Shape:
-    """Take a shape from one layout to another."""
+def reorder(shape: Sequence[Item], source: str, target: str) -> tuple[Item, ...]:
+    """Take a shape, or an element's indices, from one layout to another."""
     return tuple(shape[source.index(letter)] for letter in target)
 
 
