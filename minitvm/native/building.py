@@ -83,7 +83,10 @@ class Built:
 
     def machine_code(self) -> loops.MachineCode:
         """Return the machine code, which a checked kernel has only for reading."""
-        return self.code if isinstance(self.code, loops.MachineCode) else loops.build(self.code)
+        if isinstance(self.code, loops.MachineCode):
+            return self.code
+        scheduler = self.recipe.scheduler
+        return loops.MachineCode(self.code, scheduler.threads, scheduler.cpu)
 
     def __call__(self, args: Sequence[Value], planned: Mapping[Tensor, Array]) -> Value:
         """Run on arguments of the right types. What has no `planned` array gets a new one."""

@@ -201,6 +201,15 @@ def test_a_network_is_emitted_for_aarch64():
     assert "fmla" in executable.kernels["fused_nn_dense"].assembly
 
 
+@pytest.mark.parametrize("cpu", ["x86-64", "aarch64"])
+def test_a_checked_kernel_is_read_as_code_for_its_recipe_s_cpu(cpu):
+    checked, real = (
+        NativeCompiler(Recipe(Scheduler(cpu=cpu), checked=checked)).compile(x * x)
+        for checked in (True, False)
+    )
+    assert checked.kernels["fused_multiply"].assembly == real.kernels["fused_multiply"].assembly
+
+
 def test_fuzz_finds_and_reduces_a_fault_in_the_back_end():
     class Backwards(Lowering):
         def divide(self, a, b):
