@@ -5,6 +5,7 @@ from minitvm.transform.base import Pass, Sequential, as_pass
 from minitvm.transform.common_subexpr import EliminateCommonSubexpr
 from minitvm.transform.dead_code import DeadCodeElimination
 from minitvm.transform.fold_constant import FoldConstant
+from minitvm.transform.fold_scale_axis import FoldScaleAxis
 from minitvm.transform.fuse_ops import FuseOps
 from minitvm.transform.inline_primitives import InlinePrimitives
 from minitvm.transform.lambda_lift import LambdaLift
@@ -13,7 +14,7 @@ from minitvm.transform.simplify_inference import SimplifyInference
 from minitvm.transform.unused_functions import RemoveUnusedFunctions
 
 __all__ = [
-    "DeadCodeElimination", "EliminateCommonSubexpr", "FoldConstant", "FuseOps",
+    "DeadCodeElimination", "EliminateCommonSubexpr", "FoldConstant", "FoldScaleAxis", "FuseOps",
     "InlinePrimitives", "LambdaLift", "Pass", "RemoveUnusedFunctions", "Sequential",
     "SimplifyExpr", "SimplifyInference", "ToANormalForm", "as_pass",
 ]  # fmt: skip
