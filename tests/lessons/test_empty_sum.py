@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+
+import minitvm as mt
+from minitvm import loops
+from minitvm.lessons import empty_sum as lesson
+
+PIN, FIX, TRANSFER = (f"empty_sum.{word}" for word in ("pin", "fix", "transfer"))
+CLEAR = "*nest(schedule, schedule.tile, [clear]),"
+UPDATE = "*nest(schedule, schedule.inner, [update]),"
+FINISH = "*nest(schedule, schedule.tile, [finish]),"
+
+
+def row_sums(declared, real=(3, 0), op="sum"):
+    text = f"def @main(%x: Tensor[({declared}), float32]) {{ {op}(%x, axis=[1]) }}"
+    return text, np.ones(real, "float32")
+
+
+def product(k):
+    params = f"%a: Tensor[(2, {k}), float32], %b: Tensor[(3, {k}), float32]"
+    inputs = [np.ones((rows, 0), "float32") for rows in (2, 3)]
+    return f"def @main({params}) {{ nn.dense(%a, %b) }}", *inputs
+
+
+def results(case, version, patch=None, leftover=7):
+    exe = lesson.compile(mt.parse(case[0]), version, patch=patch, leftover=leftover)
+    assert all(kernel.recipe.checked for kernel in exe.kernels.values())
+    return set(exe.run(*case[1:]).flat)
+
+
+@pytest.mark.parametrize(
+    ("known", "unknown"), [(row_sums("3, 0"), row_sums("3, ?")), (product(0), product("?"))]
+)
+def test_what_tvm_returned(known, unknown):
+    assert results(known, lesson.before) == results(unknown, lesson.before) == {7}
+    assert results(known, lesson.before, leftover=99) == {99}
+    assert results(known, lesson.before, lesson.Patch) == {0}
+    assert results(unknown, lesson.before, lesson.Patch) == {7}
+    assert results(known, lesson.after) == results(unknown, lesson.after) == {0}
+
+
+def test_after_passes_and_the_starter_is_before(starter):
+    assert lesson.check(lesson.after).passed
+    assert "never written" in lesson.check(lesson.before).headline
+    assert repr(lesson.check(starter(FIX))) == repr(lesson.check(lesson.before))
+
+
+@pytest.mark.parametrize(
+    ("case", "caught"),
+    [
+        (row_sums("3, 2", (3, 2)), 0),
+        (row_sums("3, ?", (3, 2)), 0),
+        (row_sums("?, 3", (0, 3)), 0),
+        (row_sums("3, 0"), 1),
+        (row_sums("?, 0"), 1),
+        (product(0), 1),
+        (row_sums("3, 0", op="mean"), 2),
+        (row_sums("3, ?", op="mean"), 3),
+        (product("?"), 3),
+    ],
+)
+def test_only_an_unknown_extent_catches_every_patch(case, caught):
+    assert f"catch {caught} of 3" in lesson.check_pin([case]).headline
+
+
+@pytest.mark.parametrize(
+    "case", [(), (3, 0), row_sums("3, 0")[:1], row_sums("3, ?", (3, 999)), row_sums("3, 1")]
+)
+def test_a_broken_test_catches_nothing(case):
+    report = lesson.check_pin([case])
+    assert not report.passed and "must work with the right version" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("edits", "complaint"),
+    [
+        ((CLEAR, "clear,"), "outside that loop"),
+        ((CLEAR, ""), "never written"),
+        ((CLEAR, "", "[update]", "[clear, update]"), "result is wrong"),
+        ((CLEAR, "*nest(schedule, schedule.inner, [clear]),"), "never written"),
+        ((CLEAR, "", FINISH, f"{CLEAR} {FINISH}"), "never written"),
+        ((FINISH, "", "[update]", "[update, finish]"), "never written"),
+        ((FINISH, f"{CLEAR} {FINISH}"), "result is wrong"),
+        (("[clear]", "[type(clear)(clear.tensor, clear.indices, loops.cast(0, 'int32'))]"), "max"),
+    ],
+)
+def test_half_fixes_fail(variant, edits, complaint):
+    report = lesson.check(variant(FIX, *edits))
+    assert not report.passed and complaint in str(report)
+
+
+def test_a_fix_written_another_way_passes(variant):
+    plain = "*nest(schedule, [x for x in reversed(schedule.inner) if not x.reduces], [clear]),"
+    assert lesson.check(variant(FIX, CLEAR, plain)).passed
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("-np.inf, np.inf", "np.finfo(dtype).min, np.finfo(dtype).max"),
+        ("np.iinfo(dtype).min, np.iinfo(dtype).max", "-np.inf, np.inf"),
+        ("np.iinfo(dtype).min, np.iinfo(dtype).max", "-128, 127"),
+        ("np.iinfo(dtype).min,", "-np.iinfo(dtype).max,"),
+        ("np.iinfo(dtype).max", "float(np.iinfo(dtype).max)"),
+        ("False, True", "True, False"),
+        ('"prod": 1', '"prod": 1.5'),
+        ('"sum": 0', '"sum": None'),
+        ('"sum": 0', '"sum": np.nan'),
+    ],
+)
+def test_wrong_identities_fail(variant, edit):
+    report = lesson.check_transfer(variant(TRANSFER, *edit))
+    assert not report.passed and "error" not in report.headline
+
+
+def test_identities_may_be_numpys_own_numbers(variant):
+    typed = variant(TRANSFER, "return {", "return np.dtype(dtype).type({", "}[op]", "}[op])")
+    assert lesson.check_transfer(typed).passed
+
+
+def test_the_view_shows_a_fault_just_when_there_is_nothing_to_add():
+    view = lesson.investigate()
+    for at in view.positions():
+        listing, table = repr(view.move(**at)).split("Row of x")
+        if at["columns"]:
+            assert "[bad]" not in listing + table
+            assert f"[runs {3 * at['columns']} times]" in listing
+        else:
+            assert listing.count("[never]") == 2 and "[stops here]" in listing
+            assert ("[bad]" in table) == (at["leftover"] != 0)
+
+
+def test_the_prediction_agrees_with_a_run(right_options):
+    text, *inputs = product(0)
+    result = lesson.compile(mt.parse(text), lesson.before, leftover=7).run(*inputs)
+    assert result.tolist() == [[7] * 3] * 2
+    assert right_options(lesson.predict()) == [f"A {result.shape} matrix of sevens"]
+
+
+def test_the_question_on_the_source_agrees_with_a_run(right_options):
+    x, k = loops.placeholder((1, 0), "int32"), loops.reduce_axis(0)
+    fused = loops.compute((1,), lambda i: loops.sum(x[i, k], axis=k) * 2 + 5)
+    [stored] = loops.lower(loops.Schedule(fused), [x]).run(np.ones((1, 0), "int32"))
+    assert right_options(lesson.read_source()) == [str(stored)]
