@@ -1,0 +1,270 @@
+"""Lesson 19: a scale was folded into the weights through a ReLU, whatever its sign."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import minitvm as mt
+from minitvm import views
+from minitvm.debug.values import same_value
+from minitvm.ir.traversal import op_name
+from minitvm.ir.types import Array
+from minitvm.lessons.checker import Check, Pin, require
+from minitvm.lessons.checker.programs import calls_in
+from minitvm.transform import FoldScaleAxis
+from minitvm.views.quizzes import Quiz
+
+__all__ = [
+    "after",
+    "before",
+    "check",
+    "check_pin",
+    "check_transfer",
+    "count_calls",
+    "investigate",
+    "predict",
+    "read_source",
+]
+
+
+class AlwaysFolds(FoldScaleAxis):
+    """The pass before the commit."""
+
+    def can_fold(self, path: list[mt.Op], scale: Array) -> bool:
+        return True
+
+
+class ChecksTheSign(FoldScaleAxis):
+    """The pass after the commit."""
+
+    def can_fold(self, path: list[mt.Op], scale: Array) -> bool:
+        return mt.nn.relu not in path or bool((scale >= 0).all())
+
+
+before, after = AlwaysFolds, ChecksTheSign
+
+
+def _operators(program: mt.IRModule | mt.Expr) -> Counter[str | None]:
+    return Counter(map(op_name, calls_in(program)))
+
+
+def count_calls(versions: dict[str, mt.IRModule]) -> views.Panel:
+    """Count the calls that batch norm turns into, in each version of a network."""
+    names = ["nn.conv2d", "nn.batch_norm", "multiply", "add"]
+    rows = [[counts[name] for name in names] for counts in map(_operators, versions.values())]
+    return views.table(rows, header=names, index=versions)
+
+
+def network(steps: Sequence[str], scales: Sequence[float], width: int) -> mt.Expr:
+    """Copy a row of pixels into each channel, take the steps, and multiply by the scales."""
+    channels = len(scales)
+    image = mt.var("image", shape=(1, 1, 1, width))
+    value = mt.nn.conv2d(image, mt.const(np.ones((channels, 1, 1, 1), "float32")))
+    bias = mt.const([1.0] * channels)
+    for step in steps:
+        value = mt.nn.relu(value) if step == "relu" else mt.nn.bias_add(value, bias)
+    return value * mt.const(np.reshape(scales, (channels, 1, 1)), "float32")
+
+
+def _channels(program: mt.IRModule | mt.Expr, pixels: Sequence[float]) -> Array:
+    """Run a `network`, and return a row for each channel. Adding 0 turns -0 into 0."""
+    channels: Array = np.asarray(mt.evaluate(program, [[[pixels]]]))[0, :, 0]
+    return channels + 0
+
+
+def predict() -> Quiz:
+    """Ask whether the fault needs the ReLU."""
+    options = {
+        "`[-6, 2]`": "Yes. The weight becomes −2, and (3 × 1) × −2 is the same as "
+        "3 × (1 × −2). So these same scales are sometimes folded correctly.",
+        "`[0, 2]`": "No. That 0 was made by `nn.relu`, which is no longer there. Work out 3 × −2.",
+        "`[3, -1]`": "No. The `multiply` goes, but the scale is kept: the "
+        "second weight changes from 1 to −2.",
+    }
+    question = (
+        "Take `nn.relu` out of our program, so that the scales (2, −2) come straight after the "
+        "convolution, and optimise it with the old pass. What is the second channel for [3, −1]?"
+    )
+    return views.quiz(question, options, answer="`[-6, 2]`")
+
+
+def read_source() -> Quiz:
+    """Ask why our own pass is stricter than upstream's."""
+    options = {
+        "`-1`": "No. As written, relu(−1) × 0 is 0. Folded, relu(−1 × 0) is 0 too.",
+        "`inf`": "No. Infinity times 0 is NaN, and both programs get to that product.",
+        "`-inf`": "Yes. As written, the ReLU turns it into 0 before the scale can meet it. Folded, "
+        "it is multiplied by 0 first, which gives NaN. An identity that holds for every real "
+        "number can still fail for a float.",
+        "`nan`": "No. Both programs give NaN.",
+    }
+    question = (
+        "Suppose that we did fold a scale of 0 through a ReLU, into a weight of 1. For which pixel "
+        "would the result change? Remember that infinity times 0 is NaN."
+    )
+    return views.quiz(question, options, answer="`-inf`")
+
+
+_PIXELS = range(-3, 4)
+
+
+def investigate() -> views.View:
+    """Choose the steps and the scale, and compare one channel before and after the old fold."""
+
+    def draw(steps: tuple[str, ...], scale: float) -> views.Panel:
+        program = network(steps, [scale], len(_PIXELS))
+        [written], [folded] = (_channels(x, _PIXELS) for x in (program, before()(program)))
+        wrong = np.flatnonzero(written != folded).tolist()
+
+        def paint(axes: Any) -> None:
+            axes.plot(_PIXELS, written, label="As written")
+            axes.plot(_PIXELS, folded, "--", label="Folded")
+            axes.set(xlabel="Pixel", ylabel="Result", ylim=(-9, 9))
+
+        verdict = f"The fold changes {len(wrong) or 'none'} of the {len(_PIXELS)} results."
+        return views.column(
+            f"As written: `{' → '.join(['conv2d', *steps, f'times {scale:g}'])}`",
+            views.text(verdict, "bad" if wrong else "good"),
+            views.plot(paint, "The result for each pixel, as in the table below.", size=(560, 240)),
+            views.table(
+                [written, folded],
+                {(1, place): "bad" for place in wrong},
+                header=_PIXELS,
+                index=["As written", "Folded"],
+            ),
+        )
+
+    paths = [(), ("bias",), ("relu",), ("relu", "bias")]
+    named = {", then ".join(path) or "none": path for path in paths}
+    return views.explore(
+        draw,
+        steps=views.choice("Steps between", named, ("relu",)),
+        scale=views.slider("Scale", [-2, -1, -0.5, 0, 0.5, 1, 2], -2),
+    )
+
+
+def _read_case(case: Any) -> tuple[list[str], list[float]]:
+    """Check a case that a learner may have written."""
+    is_pair = len(case) == 2 and all(isinstance(part, list | tuple) for part in case)
+    require(is_pair, 'A case is a pair of lists, such as `(["relu"], [2, -2])`.')
+    steps, scales = map(list, case)
+    known = all(step in ("relu", "bias") for step in steps)
+    require(known and len(steps) <= 8, 'Give at most 8 steps, each `"relu"` or `"bias"`.')
+    finite = all(isinstance(scale, Real) and abs(float(scale)) <= 1e9 for scale in scales)
+    require(scales and finite, "Give one scale or more, each a number from -1e9 to 1e9.")
+    return steps, scales
+
+
+def _judge(version: type[FoldScaleAxis], case: Any) -> None:
+    program = network(*_read_case(case), width=2)
+    folded = version()(program)
+    expected, actual = _channels(program, [3, -1]), _channels(folded, [3, -1])
+    require(
+        np.allclose(actual, expected, rtol=1e-5, atol=0),
+        "The fold changes the result for the pixels [3, -1]. Each row is a channel.",
+        expected=expected,
+        actual=actual,
+    )
+    # Our own pass says which folds are required, so a zero behind a ReLU may go either way.
+    missed = _operators(folded)["multiply"] > _operators(FoldScaleAxis()(program))["multiply"]
+    require(not missed, "The `multiply` is still there, although folding it is safe.")
+
+
+def _half_fix(rule: Callable[[list[mt.Op], Array], Any]) -> type[FoldScaleAxis]:
+    class HalfFix(FoldScaleAxis):
+        def can_fold(self, path: list[mt.Op], scale: Array) -> bool:
+            return bool(rule(path, scale))
+
+    return HalfFix
+
+
+def _describe(case: Any) -> str:
+    return f"steps:  {case[0]}\nscales: {case[1]}"
+
+
+_right = after().can_fold
+
+check_pin = Pin(
+    "fold_the_scale.pin",
+    "cases",
+    _judge,
+    after,
+    {
+        "the version before the commit": before,
+        "one that looks only at the first scale": _half_fix(lambda p, s: _right(p, s[:1])),
+        "one that looks only at the mean of the scales": _half_fix(
+            lambda p, s: _right(p, s.mean(keepdims=True))
+        ),
+        "one that looks only at the last step": _half_fix(lambda p, s: _right(p[-1:], s)),
+        "one that is too timid, and ignores the scales": _half_fix(
+            lambda p, s: mt.nn.relu not in p
+        ),
+        "one that is too timid, and ignores the steps": _half_fix(
+            lambda p, s: _right([mt.nn.relu], s)
+        ),
+    },
+    kind=list[tuple[Any, ...]],
+    show=_describe,
+)
+
+_PATHS = [list(path) for n in (1, 0, 2, 3) for path in product(["relu", "bias"], repeat=n)]
+_SCALES = [[2, -2], [2, 3], [-2, 3], [-2, -3], [0.5], [-0.5], [3, -1, 3], [0, -1], [1e-9], [-1e-9]]
+
+check = Check(
+    "fold_the_scale.fix",
+    "Fold",
+    _judge,
+    list(product(_PATHS, _SCALES)),
+    st.tuples(
+        st.lists(st.sampled_from(["bias", "relu"]), max_size=6),
+        st.lists(st.sampled_from([1, -1, 0, 0.25, 100]), min_size=1, max_size=6),
+    ),
+    examples=30,
+    kind=type[FoldScaleAxis],
+    show=_describe,
+)
+
+_X = mt.var("x", shape=(2, 3))
+_ROWS = np.array([[-4, 1, 8], [-1, -0.5, -7]], "float32")
+_MULTIPLYING = {"multiply", "divide", "power", "nn.dense", "nn.batch_matmul", "nn.conv2d"}
+
+
+def _judge_transfer(move_scale: Callable[..., Any], case: tuple[mt.Call, float]) -> None:
+    call, s = case
+    scaled = mt.var("scaled", shape=_ROWS.shape)
+    result = move_scale(call, scaled, s)
+    require(isinstance(result, mt.Expr), "Return a node.", returned=result)
+    mod, used = mt.IRModule.from_expr(result), _operators(result)
+    is_of_scaled = mt.free_vars(result) == [scaled]
+    require(is_of_scaled, "The result must use `scaled`, and not `x`.", your_result=result)
+    require(not _MULTIPLYING & set(used), "Do not multiply or divide tensors.", your_result=result)
+    require(used.total() <= 3, "The result has more than three calls.", your_result=result)
+    for x in _ROWS, _ROWS * np.float32(-100):
+        expected = np.asarray(np.asarray(mt.evaluate(call, x)) * np.float32(s) + 0)
+        actual = mt.evaluate(mod, x * np.float32(s))
+        evidence = {"your_result": result, "run_on": {"x": x}}
+        message = "This is not the call's value times `s`."
+        require(same_value(expected, actual), message, **evidence, expected=expected, actual=actual)
+
+
+_CALLS = [
+    mt.clip(_X, 0.0, 6.0),
+    mt.abs(_X),
+    mt.max(_X, axis=1),
+    mt.clip(_X, -2.0, 3.0),
+    mt.max(_X, axis=0, keepdims=True),
+    mt.max(_X),
+]
+
+check_transfer = Check(
+    "fold_the_scale.transfer",
+    "move_scale",
+    _judge_transfer,
+    [(call, s) for s in (2.0, -2.0, 0.5, -0.5, 1.0, -1.0, 0.01, -0.01) for call in _CALLS],
+    show=lambda case: f"call = {str(case[0]).splitlines()[-1]}\ns = {case[1]}",
+)
