@@ -1,0 +1,336 @@
+"""Lesson 25: the memory plan gave a buffer's bytes to another while a view could still see them."""
+
+from collections.abc import Callable, Mapping
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+import minitvm as mt
+from minitvm import debug, views
+from minitvm.ir.traversal import op_name
+from minitvm.ir.types import Array
+from minitvm.lessons.checker import Check, Pin, agrees_with, compare, require
+from minitvm.lessons.checker.exercise import CHECK_STEPS
+from minitvm.native import NativeCompiler, NativeExecutable, NativeKernel, Recipe, Scheduler
+from minitvm.native.plan import Buffer, Planner
+from minitvm.views.quizzes import Quiz
+from minitvm.vm.bytecode import InvokePacked, Ret, VMFunction, reads
+from minitvm.vm.compiler import Passes
+from minitvm.vm.machine import Machine
+
+__all__ = [
+    "Planner", "Step", "after", "before", "check", "check_lifetimes", "check_pin",
+    "check_transfer", "compile", "investigate", "operators", "predict", "read_source", "steps",
+]  # fmt: skip
+
+Kernels = Mapping[int, NativeKernel]
+Pairs = dict[str, tuple[int, int]]
+
+
+def operators(kernel: NativeKernel) -> list[str]:
+    """List the names of the operators that a kernel runs. A fused one has several."""
+    return [name for node in mt.post_order(kernel.group.body) if (name := op_name(node))]
+
+
+class KnowsOnlyReshape(Planner):
+    """The planner before the commit."""
+
+    def may_be_view(self, kernel: NativeKernel) -> bool:
+        return operators(kernel) == ["reshape"]
+
+
+before, after = KnowsOnlyReshape, Planner
+
+
+def compile(program: mt.Expr, planner: type[Planner], passes: Passes = ()) -> NativeExecutable:
+    """Compile for the checked run, with loops that are the same on every machine."""
+    recipe = Recipe(Scheduler(cpu="x86-64"), checked=True)
+    return NativeCompiler(recipe, planner()).compile(program, passes)
+
+
+class Step(NamedTuple):
+    """One instruction: the name that it writes, those that it reads, and if it makes a view."""
+
+    name: str
+    reads: list[str]
+    is_view: bool = False
+
+
+def steps(executable: NativeExecutable) -> list[Step]:
+    """List the instructions of a `@main` that has no branches or tuples, up to its `ret`."""
+    views_at = {number for number, kernel in executable.sites["main"].items() if kernel.is_view}
+    return [
+        Step(f"${x.dst}", [f"${source}" for source in reads(x)], number in views_at)
+        for number, x in enumerate(executable.functions["main"].code)
+        if hasattr(x, "dst")
+    ]
+
+
+def predict() -> Quiz:
+    """Ask about a program in which the same fault does no harm."""
+    options = {
+        "The right answer, 2 to 12": "Yes, by luck. `abs` overwrites the bytes of `v` with the "
+        "numbers that they held already. A test with only positive inputs would pass.",
+        "Zeros again": "No. The zeros came from subtracting two names for the same bytes. What "
+        "do those bytes hold after `abs` has written to them, and what is their sum?",
+        "An error from the checked run": "No. Every index is in range, and every cell that is "
+        "read has been written. The checked run cannot tell that two arrays overlap.",
+    }
+    question = (
+        "We change the program to `v + mt.abs(v)`, and keep the input. The old plan again puts "
+        "both buffers at byte 0. What comes out?"
+    )
+    return views.quiz(question, options, answer="The right answer, 2 to 12")
+
+
+def read_source() -> Quiz:
+    """Ask where the next buffer goes."""
+    options = {
+        "At byte 0": "No. The first buffer is alive, so the new one moves past it.",
+        "At byte 64": "No. It gets there after the first turn of the inner loop. But it would "
+        "reach to byte 191, and the second buffer starts at 128.",
+        "At byte 192": "Yes. It moves past the first buffer to 64, finds that gap too small, and "
+        "moves past the second. The gap stays empty, so this plan takes 320 bytes to hold 256.",
+    }
+    question = (
+        "Two buffers of 64 bytes are alive, at the bytes 0 and 128. Where does a new one of 128 "
+        "bytes go?"
+    )
+    return views.quiz(question, options, answer="At byte 192")
+
+
+_X = mt.var("x", shape=(2, 1, 3))
+_NUMBERS = np.arange(6, dtype="float32").reshape(2, 1, 3)
+_MIDDLES: dict[str, Callable[[mt.Expr], mt.Expr]] = {
+    "nn.batch_flatten": mt.nn.batch_flatten,
+    "reshape": lambda a: mt.reshape(a, [2, 3]),
+    "transpose": mt.transpose,
+    "squeeze": mt.squeeze,
+    "strided_slice": lambda a: mt.strided_slice(a, [0], [1]),
+    "expand_dims": lambda a: mt.expand_dims(a, 0),
+}
+
+
+def _doubled(middle: Callable[[mt.Expr], mt.Expr]) -> mt.Expr:
+    """Make the lesson's program, with another operator in the place of `nn.batch_flatten`."""
+    v = middle(_X + mt.const(1.0))
+    return v - mt.negative(v)
+
+
+def _watch(executable: NativeExecutable, last: int) -> tuple[dict[int, Array], dict[int, Array]]:
+    """Run up to an instruction. Return each name's array, and a copy made when it was new."""
+    runner = executable.kernel_runner(executable._new_memory())
+    machine = Machine(executable, [_NUMBERS], None, runner)
+    arrays, copies = machine.stack[0].registers, dict[int, Array]()
+    for _ in range(last + 1):
+        machine.step()
+        copies = {name: array.copy() for name, array in arrays.items()} | copies
+    return arrays, copies
+
+
+def _draw_timeline(executable: NativeExecutable, now: int) -> views.Panel:
+    code, buffers = executable.functions["main"].code, executable.plan.buffers
+    needed = _lifetimes_by_running(steps(executable))
+    rows = [[str(x).replace("invoke_packed ", "")] + [""] * len(buffers) for x in code]
+    marks = {(now, 0): "current"}
+    for row, (column, buffer) in product(range(len(code)), enumerate(buffers, 1)):
+        if buffer.first <= row <= buffer.last:
+            rows[row][column], marks[row, column] = "reserved", "good"
+        elif buffer.last < row <= needed[buffer.name][1]:
+            rows[row][column], marks[row, column] = "still needed", "bad"
+    header = ["Instruction", *[f"{buffer.name} at byte {buffer.offset}" for buffer in buffers]]
+    return views.table(rows, marks, header=header, index=range(len(code)))
+
+
+def _draw_values(executable: NativeExecutable, now: int) -> views.Panel:
+    arrays, copies = _watch(executable, now)
+    names = [name for name in arrays if name > 1]  # `$0` is the input, and `$1` the constant.
+    rows, marks = [], {}
+    for row, name in enumerate(names):
+        others = [f"${x}" for x in names if x != name and np.shares_memory(arrays[x], arrays[name])]
+        rows.append([arrays[name].ravel(), " and ".join(others)])
+        if not np.array_equal(arrays[name], copies[name]):
+            marks[row, 0] = ("changed", "overwritten")
+    header = [f"Elements after instruction {now}", "Same bytes as"]
+    return views.table(rows, marks, header=header, index=[f"${name}" for name in names])
+
+
+def investigate() -> views.View:
+    """Step through a run, and see what the plan reserves and what each name can see."""
+
+    def draw(middle: str, planner: type[Planner], now: int) -> views.Panel:
+        executable = compile(_doubled(_MIDDLES[middle]), planner)
+        return views.column(_draw_timeline(executable, now), _draw_values(executable, now))
+
+    return views.explore(
+        draw,
+        middle=views.choice("Operator", _MIDDLES.keys()),
+        planner=views.choice("Planner", {"Before the commit": before, "After the commit": after}),
+        now=views.slider("Instruction", range(1, 5), 2),
+    )
+
+
+def _judge_values(planner: type[Planner], program: mt.Expr, passes: Passes = ()) -> None:
+    """Run twice, and only then look at the results, since the second run may spoil the first's."""
+    executable = compile(program, planner, passes)
+    inputs = [debug.random_inputs(program, seed) for seed in (0, 1)]
+    for args, result in zip(inputs, [executable.run(*args) for args in inputs], strict=True):
+        compare(mt.evaluate(program, *args), result, "A buffer is overwritten while it is needed.")
+
+
+def _missing(is_missed: Callable[[InvokePacked, set[int], set[int]], bool]) -> type[Planner]:
+    """Make a planner that misses some views. It is told which registers are views, and returned."""
+
+    class HalfFix(Planner):
+        def lifetimes(self, function: VMFunction, kernels: Kernels) -> list[Buffer]:
+            code: list[Any] = function.code
+            viewed = {code[number].dst for number in kernels if kernels[number].is_view}
+            returned = {x.src for x in code if isinstance(x, Ret)}
+            self.missed = [kernels[n] for n in kernels if is_missed(code[n], viewed, returned)]
+            return super().lifetimes(function, kernels)
+
+        def may_be_view(self, kernel: NativeKernel) -> bool:
+            return super().may_be_view(kernel) and kernel not in self.missed
+
+    return HalfFix
+
+
+class _WaitsLonger(KnowsOnlyReshape):
+    def lifetimes(self, function: VMFunction, kernels: Kernels) -> list[Buffer]:
+        buffers = super().lifetimes(function, kernels)
+        for buffer in buffers:
+            buffer.last += 1
+        return buffers
+
+
+check_pin = Pin(
+    "reused_storage.pin",
+    "programs",
+    _judge_values,
+    after,
+    {
+        "the version before the commit": before,
+        "that version, with each buffer kept for one more instruction": _WaitsLonger,
+        "one that follows a view, but not a view of a view": _missing(
+            lambda x, viewed, _: not viewed.isdisjoint(x.args)
+        ),
+        "one that follows a view, unless the program returns it": _missing(
+            lambda x, _, returned: x.dst in returned
+        ),
+    },
+    kind=list[mt.Expr],
+    steps=CHECK_STEPS,
+)
+
+
+def _judge(planner: type[Planner], program: mt.Expr) -> None:
+    passes = [mt.transform.FuseOps()] if program in _FUSED else []
+    _judge_values(planner, program, passes)
+    for kernel in compile(program, after, passes).kernels.values():
+        is_wasteful = planner().may_be_view(kernel) and not kernel.is_view
+        require(not is_wasteful, f"{operators(kernel)} makes no view, so this wastes memory.")
+
+
+_FUSED = [
+    v - mt.nn.softmax(v)
+    for a in [mt.nn.softmax(_X)]
+    for v in [
+        mt.expand_dims(mt.squeeze(a), 0),
+        mt.reshape(mt.reshape(mt.nn.batch_flatten(a), [6]), [3, 2]),
+        -mt.reshape(a, [6]),
+        mt.reshape(-mt.squeeze(a), [6]),
+    ]
+]
+
+check = Check(
+    "reused_storage.fix",
+    "ViewPlanner",
+    _judge,
+    [*map(_doubled, _MIDDLES.values()), *_FUSED],
+    kind=type[Planner],
+)
+
+
+def _lifetimes_by_running(steps: list[Step]) -> Pairs:
+    """Act the steps out in NumPy. Each stamps what it reads, and the stamps stay in the buffers."""
+    arrays: dict[str, Array] = {}
+    for number, step in enumerate(steps):
+        args = [arrays.setdefault(name, np.zeros(2, int)) for name in step.reads]
+        for arg in args:
+            arg[1] = number
+        arrays[step.name] = args[0].view() if step.is_view else np.array([number, number])
+    return {step.name: tuple(arrays[step.name].tolist()) for step in steps if not step.is_view}
+
+
+def _steps_from(text: str) -> list[Step]:
+    """Read a short form, in which `a=xy` is computed from x and y, and `v:a` is a view of a."""
+    return [Step(word[0], list(word[2:]), word[1] == ":") for word in text.split()]
+
+
+def _random_steps(choices: list[tuple[list[int], bool]]) -> list[Step]:
+    names, made = "xabcdefghijk", list[Step]()
+    for number, (picks, is_view) in enumerate(choices, 1):
+        sources = [names[pick % number] for pick in picks]
+        made.append(Step(names[number], sources[:1] if is_view else sources, is_view))
+    return made
+
+
+check_lifetimes = Check(
+    "reused_storage.lifetimes",
+    "lifetimes",
+    agrees_with(_lifetimes_by_running),
+    [
+        (_steps_from(text),)
+        for text in [
+            *["a=x b=a", "a=x v:a b=v", "a=x v:a w:v b=w", "v:x a=v", "a=x v:a b=v c=a", "a= b=x"],
+            *["a=x v:a w:a b=w c=v", "a=x b=x v:a w:b c=vw", "a=x u:a v:u w:v b=x c=w", ""],
+            *["a=x b=x v:a", "v:y w:v a=wx b=aa", "a=x v:a b=v w:b c=x d=cwx"],
+        ]
+    ],
+    st.lists(
+        st.tuples(st.lists(st.integers(0, 10), min_size=1, max_size=3), st.booleans()), max_size=10
+    ).map(lambda choices: (_random_steps(choices),)),
+    show=lambda case: "\n".join(f"{n}  {step}" for n, step in enumerate(case[0])) or "[]",
+)
+
+
+def _judge_clashes(clashes: Callable[[Pairs, Pairs], Any], case: tuple[Pairs, Pairs]) -> None:
+    """Two buffers clash if there is some byte that both hold at some instruction."""
+    lives, places = case
+    held = {
+        name: set(product(range(first, last + 1), range(offset, offset + size)))
+        for name, (first, last) in lives.items()
+        for offset, size in [places[name]]
+    }
+    expected = [(a, b) for a, b in combinations(sorted(held), 2) if held[a] & held[b]]
+    found = clashes(lives, places)
+    if isinstance(found, list | set):
+        found = sorted(tuple(sorted(pair)) for pair in found)
+    compare(expected, found)
+
+
+def _plan_of(buffers: list[tuple[int, int, int, int]]) -> tuple[Pairs, Pairs]:
+    """Name some buffers, each given by its first instruction, its last, its offset and its size."""
+    named = dict(zip("abcdef", buffers, strict=False))
+    return {x: named[x][:2] for x in named}, {x: named[x][2:] for x in reversed(named)}
+
+
+_SPANS = [(2, 4), (0, 2), (4, 6), (0, 1), (5, 6), (3, 3), (0, 6)]
+
+check_transfer = Check(
+    "reused_storage.transfer",
+    "clashes",
+    _judge_clashes,
+    [
+        *[
+            _plan_of([(2, 4, 16, 24), (first, last, 8 * low, 8 * (high - low + 1))])
+            for (low, high), (first, last) in product(_SPANS, repeat=2)
+        ],
+        *[_plan_of([(0, 1, 4, 4), (1, 2, offset, 4)]) for offset in (1, 7)],
+        _plan_of([(0, 5, 0, 8), (1, 2, 8, 8), (3, 4, 0, 16), (4, 5, 4, 4)]),
+        _plan_of([]),
+    ],
+    show=lambda case: f"lives={case[0]}\nplaces={case[1]}",
+)
