@@ -17,7 +17,7 @@ from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.loops.lowering import Lowering, nest
 from minitvm.loops.scalars import const, limits
 from minitvm.loops.schedule import Schedule
-from minitvm.loops.statements import Block, If, Store
+from minitvm.loops.statements import Block, If, Statement, Store, walk
 from minitvm.native import NativeCompiler, NativeExecutable, Recipe, Scheduler
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
@@ -225,6 +225,8 @@ def _judge_loops(version: type[Lowering], case: tuple[str, tuple[int, ...], str]
     x = np.arange(-np.prod(shape), 0, dtype="int32").reshape(shape)
     schedule, inputs = _rows(x, getattr(loops, op))
     kernel = version().lower(schedule.reorder(*order), inputs)
+    flat = all(isinstance(each, Statement) for each in walk(kernel.stages[0].body))
+    require(flat, "Expected a flat list of statements. Is a `*` missing before `nest`?")
     start = 0 if op == "sum" else limits("int32")[0]
     expected = getattr(np, op)(x, tuple(range(1, x.ndim)), initial=start).tolist()
     text = repr(kernel)

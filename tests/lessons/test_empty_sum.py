@@ -75,6 +75,7 @@ def test_a_broken_test_catches_nothing(case):
     ("edits", "complaint"),
     [
         ((CLEAR, "clear,"), "outside that loop"),
+        ((CLEAR, CLEAR[1:]), "`*` missing"),
         ((CLEAR, ""), "never written"),
         ((CLEAR, "", "[update]", "[clear, update]"), "result is wrong"),
         ((CLEAR, "*nest(schedule, schedule.inner, [clear]),"), "never written"),

@@ -1,0 +1,162 @@
+import inspect
+import re
+from math import gcd
+
+import pytest
+
+from minitvm import EvaluationError, loops
+from minitvm.lessons import lost_guard as lesson
+
+PIN, FIX, TRANSFER = (f"lost_guard.{word}" for word in ("pin", "fix", "transfer"))
+
+
+@pytest.fixture
+def names(notebooks):
+    return notebooks["lost_guard"].names_before(PIN)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "old", "new"),
+    [
+        ((4, 3, 6), (3, 1), (1, 5)),
+        ((6, 5, 4), (1, 3), (1, 3)),
+        ((320, 255, 256), (255, 191), (63, 255)),
+        ((16, 0, 7168), (0, 7152), (0, 7152)),
+    ],
+)
+def test_the_ranges_that_tvm_claimed(names, numbers, old, new):
+    a, b, m = numbers
+    j = (a * names["i"] + b) % m
+    assert (lesson.before().of(j), lesson.after().of(j)) == (old, new)
+
+
+def test_what_tvm_computed(names):
+    assert names["old"].run(names["data"]).tolist() == [-1, 20, -1, -1, 20, -1]
+    assert names["new"].run(names["data"]).tolist() == [0, 20, 0, 0, 20, 0]
+    at_least_two = loops.compute((6,), lambda i: loops.maximum((4 * i + 3) % 6, 2))
+    for version, second in (lesson.before, 1), (lesson.after, 2):
+        assert lesson.lower(at_least_two, [], version).run().tolist() == [3, second, 5] * 2
+
+
+def test_with_a_short_array_the_old_loops_read_past_its_end():
+    short = loops.placeholder((3,), "int32", "A")
+
+    def element(i):
+        j = (4 * i + 3) % 6
+        return loops.if_then_else(j < 3, short[j], 0)
+
+    with pytest.raises(EvaluationError, match="out of range"):
+        lesson.lower(loops.compute((6,), element), [short], lesson.before).run([10, 20, 30])
+
+
+def test_after_passes_and_the_starter_is_before(starter):
+    assert lesson.check(lesson.after).passed
+    assert "leaves out" in lesson.check(lesson.before).headline
+    numbers = [(a, b, m) for a in range(9) for b in range(-4, 9) for m in range(1, 9)]
+    printed, old = starter(FIX)(), lesson.before()
+    assert all(printed.remainder(*x) == old.remainder(*x) for x in numbers)
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        (("range(-8, 9)", "range(9)"), "Missed: one that is wrong only for a negative b"),
+        (("low <= (a", "(a"), "Missed: one whose low end"),
+        ((" <= high", ""), "Missed: one whose high end"),
+        (("in range(m)", "in range(4)"), "Missed: one that looks at only four"),
+        (("low <= (a * i + b) % m <= high", "low <= high"), "Missed: one that puts the old"),
+        (("<= high,", "<= high and high - low == m - gcd(a, m),"), "loose but true"),
+        (("<= high", "< high"), "must work with the right version"),
+    ],
+)
+def test_weak_or_strict_tests_fail(variant, edit, complaint):
+    report = lesson.check_pin(variant(PIN, *edit))
+    assert not report.passed and complaint in str(report)
+
+
+def test_a_larger_test_passes(variant):
+    edits = ["range(1, 9)", "range(1, 13)", "a in range(9)", "a in range(-12, 13)"]
+    assert lesson.check_pin(variant(PIN, *edits, "in range(m)", "in range(-20, 20)")).passed
+
+
+@pytest.mark.parametrize(
+    ("result", "complaint"),
+    [
+        ("Range(0, m - 1)", "could be tighter"),
+        ("Range(low, m - 1)", "could be tighter"),
+        ("Range(0, m - step)", "leaves out"),
+        ("Range(b % m, b % m + m - step)", "leaves out"),
+        ("Range(abs(b) % step, abs(b) % step + m - step)", "leaves out"),
+        ("Range(low, low + (m / step - 1) * step)", "whole numbers"),
+        ("low, low + m - step", "Return a `Range"),
+        ("Range(*[f((a * i + b) % m for i in range(m)) for f in (min, max)])", "did not finish"),
+    ],
+)
+def test_half_fixes_fail(variant, result, complaint):
+    report = lesson.check(variant(FIX, "Range(low, low + m - step)", result))
+    assert complaint in report.headline and "at random" not in str(report)
+
+
+def test_leaving_the_work_to_the_compiler_fails(answer):
+    assert "leaves all the work" in lesson.check(answer(FIX, "class Mended(Bounds): ...")).headline
+
+
+def test_a_fix_written_another_way_passes(variant):
+    other = variant(FIX, "low + m - step", "m - 1 - (m - 1 - b) % step")
+    assert lesson.check(other).passed
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["True", "False", "low % m <= high % m", "high - low < m", "int(low / m) == int(high / m)"],
+)
+def test_wrong_transfers_fail(variant, condition):
+    report = lesson.check_transfer(variant(TRANSFER, "low // m == high // m", condition))
+    assert not report.passed and "at random" not in str(report)
+
+
+def test_a_transfer_written_another_way_passes(variant):
+    edits = ["low // m == high // m", "low % m + high - low < m", "Range(0, m - 1)", "0, m - 1"]
+    assert lesson.check_transfer(variant(TRANSFER, *edits)).passed
+
+
+def test_only_the_old_range_ever_leaves_a_value_out():
+    view = lesson.investigate()
+    for at in view.positions():
+        lines = repr(view.move(**at)).splitlines()
+        [old], [new] = ([x for x in lines if x.startswith(word)] for word in ("Before:", "After:"))
+        step = gcd(at["a"], at["m"])
+        assert ("[bad]" in old) == (1 < step <= at["b"] % at["m"])
+        assert "[bad]" not in new and "right" in lines[-1]
+        assert "[bad]" in old or "wrong" not in "".join(lines)
+
+
+def test_the_view_has_what_the_notebook_sends_the_reader_to_find():
+    view = lesson.investigate()
+    assert "`[0, 0, 0, 0, 0, 0, 0, 0]`, which is wrong" in repr(view.move(a=6, b=5, m=8))
+    unguarded = repr(view.move(a=2, b=0, m=4))
+    assert " if " not in unguarded and "wrong" not in unguarded
+
+
+def test_the_printed_diff_starts_from_before(notebooks):
+    [cell] = [c["source"] for c in notebooks["lost_guard"].cells if "```diff" in c["source"]]
+    old = inspect.getsource(lesson.before.remainder).splitlines()
+    assert re.findall("(?m)^[ -](    .*)", cell) == old[-5:]
+
+
+def test_the_prediction_agrees_with_a_run(names, right_options):
+    assert lesson.before().decide(names["j"] >= 3) is True
+    assert lesson.before().decide(names["j"] < 3) is True
+    [right] = right_options(lesson.predict())
+    assert "never true" in right and "always true" in right
+
+
+def test_the_question_on_the_source_agrees_with_a_run(names, right_options):
+    class Swapped(lesson.before):
+        def decide(self, condition):
+            low, high = self.of_sum(self.margin(condition))
+            assert (low, high) == (1, -1)
+            return False if high < 0 else True if low >= 0 else None
+
+    assert lesson.lower(names["B"], [names["A"]], Swapped).run(names["data"]).tolist() == [0] * 6
+    assert right_options(lesson.read_source()) == ["Six zeros"]
