@@ -1,12 +1,18 @@
 """Real times, taken on the reader's machine. They are shown, and kept out of the summary."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import TYPE_CHECKING, Any
 
+from minitvm.ops.apply import Value
 from minitvm.views.drawing import Drawing
 from minitvm.views.panels import Panel, table
+from minitvm.vm.machine import Machine, Site
+
+if TYPE_CHECKING:
+    from minitvm.native.executable import NativeExecutable
 
 Work = Callable[[], object]
 
@@ -48,6 +54,26 @@ def best_times(*rivals: Work, rounds: int = 10, patience: float = inf) -> list[f
     return times
 
 
+def kernel_times(executable: "NativeExecutable", *args: Any, runs: int = 2) -> dict[str, float]:
+    """Return the seconds that each kernel takes in a run, over all its calls, at its best."""
+    run_kernel, best = executable.kernel_runner(), dict.fromkeys(executable.kernels, inf)
+    spent: dict[str, float] = {}
+
+    def timed(site: Site, kernel_args: Sequence[Value]) -> Value:
+        start = time.perf_counter()
+        result = run_kernel(site, kernel_args)
+        seconds = time.perf_counter() - start
+        name = executable.sites[site.function.name][site.number].name
+        spent[name] = spent.get(name, 0) + seconds
+        return result
+
+    for _ in range(runs):
+        spent.clear()
+        Machine(executable, args, None, timed).finish()
+        best = {name: min(seconds, spent.get(name, 0)) for name, seconds in best.items()}
+    return best
+
+
 def ms(seconds: float) -> str:
     """Write a time, with two or three digits that mean something."""
     return f"{seconds * 1000:,.{0 if seconds >= 0.01 else 1 if seconds >= 0.001 else 2}f} ms"
@@ -61,6 +87,20 @@ def bars(seconds: Mapping[str, float]) -> Panel:
     ]
     shown = table(rows, header=["Best time", "Shorter is faster"], index=seconds)
     return Measured(shown, f"Times on this machine, for: {'; '.join(seconds)}")
+
+
+def beside_counts(
+    seconds: Mapping[str, float], counts: Mapping[str, Sequence[int]], header: Sequence[str]
+) -> Panel:
+    """Show times, with the counts of those rivals that have any. The summary keeps the counts."""
+    cells = {
+        name: [f"{n:,}" for n in counts.get(name, ())] or [""] * len(header) for name in seconds
+    }
+    fastest = min(seconds.values()) or 1
+    rows = [[*cells[name], ms(each), f"{each / fastest:,.1f}×"] for name, each in seconds.items()]
+    shown = table(rows, header=[*header, "Best time", "Against fastest"], index=seconds)
+    counted = table(cells.values(), header=header, index=seconds)
+    return Measured(shown, f"Times on this machine, beside these counts:\n{counted.summary()}")
 
 
 def timings(rivals: Mapping[str, Work]) -> Panel:

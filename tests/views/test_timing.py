@@ -1,5 +1,6 @@
 import pytest
 
+import minitvm as mt
 from minitvm import views
 from minitvm.views import timing
 
@@ -31,3 +32,22 @@ def test_times_are_shown_and_stay_out_of_the_summary(takes):
     for part in "&lt;slow&gt;", "250 ms", "125 ms", f">{'█' * 30}<", f">{'█' * 15}<":
         assert part in panel.html()
     assert panel.png().startswith(b"\x89PNG")
+
+
+def test_counts_stay_in_the_summary_and_the_times_beside_them_do_not():
+    panel = timing.beside_counts({"ours": 0.5, "theirs": 0.125}, {"ours": [1234]}, ["Lines"])
+    assert str(panel).splitlines()[1:] == [" | Lines", "ours | 1,234", "theirs | "]
+    for part in "1,234", "500 ms", "4.0×", "1.0×":
+        assert part in panel.html()
+
+
+def test_a_kernel_is_charged_for_all_its_calls_in_one_run(monkeypatch):
+    pytest.importorskip("llvmlite")
+    program = mt.parse("""
+    def @twice(%p: float32) { add(%p, %p) }
+    def @main(%x: float32) { if (less(%x, 0f)) { exp(%x) } else { @twice(@twice(%x)) } }""")
+    executable = mt.vm.compile(program, passes=[], target="llvm")
+    # Each call reads the clock twice. The first run is the slower.
+    readings = iter([0, 5] * 3 + [0, 1] * 3)
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: next(readings))
+    assert timing.kernel_times(executable, 1.0) == {"less": 1, "exp": 0, "add": 2}

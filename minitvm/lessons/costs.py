@@ -1,0 +1,177 @@
+"""Counting what loops cost, on a made-up CPU, so that a schedule gets one verdict everywhere.
+
+`fetches` follows a checked run access by access, which suits a picture. `count` reads the loops
+without running them, so it takes any size, but is an estimate. It takes each store with its loops
+as if it were alone, and counts a step that a guard would skip.
+"""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from math import ceil, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minitvm.errors import Error
+from minitvm.ir.types import Array
+from minitvm.loops.bounds import Bounds
+from minitvm.loops.checked import Access
+from minitvm.loops.linear import Linear
+from minitvm.loops.scalars import Load, Scalar, Var
+from minitvm.loops.statements import Block, For, If, Stage, Store
+from minitvm.loops.traversal import loads
+
+REGISTERS = 13
+"""Vector registers that can hold values for a whole loop. Three more take the values passing by."""
+
+
+class Cache(NamedTuple):
+    """Line number n can be kept only in the set `n % sets`, which has room for `ways` lines."""
+
+    sets: int
+    ways: int
+    line_bytes: int = 64
+
+
+class Counts(NamedTuple):
+    """Instructions of two kinds, and cache lines. A store's whole formula counts as one."""
+
+    arithmetic: int
+    loads_and_stores: int
+    lines: int
+
+
+def fetches(log: Iterable[Access], cache: Cache) -> list[bool]:
+    """Tell which accesses have to fetch their line. A full set drops the one unused for longest."""
+    sets: dict[int, OrderedDict[tuple[str, int], None]] = defaultdict(OrderedDict)
+    fetched = []
+    for access in log:
+        number = access.offset // cache.line_bytes
+        line, held = (access.name, number), sets[number % cache.sets]
+        fetched.append(line not in held)
+        held[line] = None
+        held.move_to_end(line)
+        if len(held) > cache.ways:
+            held.popitem(last=False)
+    return fetched
+
+
+def count(stages: Iterable[Stage], cache: Cache, lanes: int = 1) -> Counts:
+    """Estimate the cost of a kernel's stages, on a CPU whose vectors hold `lanes` elements."""
+    total = np.zeros(3)
+    for stage in stages:
+        for loops, store in _stores(stage.body, []):
+            written = store.tensor[store.indices]
+            assert isinstance(written, Load)
+            places = [_Place.of(each) for each in dict.fromkeys([written, *loads(store.value)])]
+            updates = written in set(loads(store.value))
+            total += *_instructions(loops, places, updates, lanes), _lines(loops, places, cache)
+    return Counts(*map(round, total))
+
+
+def _stores(block: Block, around: list[For]) -> Iterator[tuple[list[For], Store]]:
+    """Yield each store that runs, with the loops of several steps round it, outermost first."""
+    for statement in block:
+        match statement:
+            case For(var, _, body) if var.extent:
+                yield from _stores(body, [*around, statement] if var.extent > 1 else around)
+            case If(_, body):
+                yield from _stores(body, around)
+            case Store():
+                yield around, statement
+
+
+class _Place(NamedTuple):
+    """An element such as `B[k, j]`. `strides` says how many bytes it moves with each loop."""
+
+    strides: dict[Scalar, int]
+    size: int
+
+    @classmethod
+    def of(cls, element: Load) -> "_Place":
+        offset, size = Linear({}), np.dtype(element.dtype).itemsize
+        for index, extent in zip(element.args, element.tensor.shape, strict=True):
+            offset = offset * extent + Bounds().linear(index)
+        if not all(isinstance(term, Var) for term in offset.terms):
+            raise Error(f"Cannot count {element}: an index must be a sum of multiples of loops.")
+        return cls({var: abs(n) * size for var, n in offset.terms.items()}, size)
+
+    def instructions(self, written_out: Sequence[For], lanes: int) -> int:
+        """Count the loads for one pass through unrolled and vectorized loops.
+
+        Steps that want the same element share a load. Only neighbours can be loaded as a vector.
+        """
+        return prod(
+            _steps(loop, lanes if self.strides[loop.var] == self.size else 1)
+            for loop in written_out
+            if loop.var in self.strides
+        )
+
+    def lines(self, loops: Sequence[For], line_bytes: int) -> Array:
+        """List the numbers of the lines that some loops touch, while the others stand at 0."""
+        moves = [(self.strides.get(loop.var, 0), loop.var.extent) for loop in loops]
+        # Taking the moves by whole lines last keeps the arrays small.
+        offsets = _reach(np.zeros(1, int), [(by, n) for by, n in moves if by % line_bytes])
+        whole = [(by // line_bytes, n) for by, n in moves if by and by % line_bytes == 0]
+        return _reach(_distinct(offsets // line_bytes), whole)
+
+
+def _reach(starts: Array, moves: Iterable[tuple[int, int]]) -> Array:
+    for stride, steps in moves:
+        starts = _distinct(np.add.outer(np.arange(steps) * stride, starts).ravel())
+    return starts
+
+
+def _distinct(numbers: Array) -> Array:
+    return np.flatnonzero(np.bincount(numbers))
+
+
+def is_awkward(width: int, lanes: int) -> bool:
+    """Tell whether a vector spans registers, and is no power of two. LLVM makes slow code of it."""
+    return width > lanes and width.bit_count() > 1
+
+
+def _steps(loop: For, lanes: int) -> int:
+    is_vector = loop.kind == "vectorized" and not is_awkward(loop.var.extent, lanes)
+    return ceil(loop.var.extent / lanes) if is_vector else loop.var.extent
+
+
+def _instructions(
+    loops: list[For], places: list[_Place], updates: bool, lanes: int
+) -> tuple[int, int]:
+    """Count arithmetic, and loads and stores. The first place is written, and read if `updates`.
+
+    A value that stays the same all through the innermost real loops is loaded before them and
+    stored after them, if there are registers enough. If not, the sums go to memory at every step.
+    """
+    written_out = [*takewhile(lambda loop: loop.kind in ("unrolled", "vectorized"), loops[::-1])]
+    real = loops[: len(loops) - len(written_out)]
+    arithmetic = prod(_steps(loop, lanes) for loop in loops)
+    widths = [place.instructions(written_out, lanes) for place in places]
+    stays = [bool(real) and real[-1].var not in place.strides for place in places]
+    fits = widths[0] + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
+    moved = []
+    for place, width in zip(places, widths, strict=True):
+        outside = list(real)
+        while fits and outside and outside[-1].var not in place.strides:
+            outside.pop()
+        moved.append(width * prod(loop.var.extent for loop in outside))
+    sums = moved[0] if fits else max(moved[0], arithmetic)
+    return arithmetic, sums * (1 + updates) + sum(moved[1:])
+
+
+def _lines(loops: list[For], places: list[_Place], cache: Cache) -> float:
+    """Count the lines fetched, working from the innermost loop outwards.
+
+    If what one step of a loop touches fits in the cache, the next step finds it there, so the loop
+    fetches each of its lines once. If not, every step starts afresh. It may also fit in part.
+    """
+    fetched, kept = 0.0, 1.0
+    for depth in range(len(loops), -1, -1):
+        lines = np.concatenate([place.lines(loops[depth:], cache.line_bytes) for place in places])
+        steps = loops[depth].var.extent if depth < len(loops) else 1
+        fetched = kept * len(lines) + (1 - kept) * steps * fetched
+        crowds = np.bincount(lines % cache.sets)
+        kept = crowds[crowds <= cache.ways].sum() / len(lines)
+    return fetched

@@ -1,0 +1,252 @@
+"""Lesson 26, the finale: a matrix product made fast step by step, and a profile of a network."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minitvm import loops, views
+from minitvm.errors import plural
+from minitvm.lessons import costs
+from minitvm.lessons.checker import Check, Report, Wrong, require, try_out
+from minitvm.lessons.schedule_a_loop import Steps, apply_steps, lowered, ready_to_run
+from minitvm.loops.cpus import find_cpu
+from minitvm.loops.scalars import Scalar
+from minitvm.native.executable import NativeExecutable
+from minitvm.views.timing import Measured, bars, beside_counts, best_times, kernel_times, ms
+
+__all__ = [
+    "check_convolution",
+    "check_order",
+    "check_pack",
+    "check_registers",
+    "check_vectors",
+    "convolution",
+    "lowered",
+    "mend",
+    "predict",
+    "profile",
+    "race",
+    "read_source",
+    "spoil",
+    "tile_shapes",
+]
+
+CACHE = costs.Cache(sets=1024, ways=8)
+LANES = (8, 16, 4)
+"""The widths of vector that a check tries. The tables show the counts for the first."""
+
+HEADER = ("Arithmetic", "Loads and stores", "Lines fetched")
+SLOW_KERNEL = "fused_nn_conv2d_multiply_add_nn_relu_5"
+
+
+def product() -> loops.Tensor:
+    """Return the notebook's matrix product."""
+    a = loops.placeholder((256, 1024), "float32", name="A")
+    b = loops.placeholder((1024, 1024), "float32", name="B")
+    k = loops.reduce_axis(1024, name="k")
+    return loops.compute((256, 1024), lambda i, j: loops.sum(a[i, k] * b[k, j], axis=k), name="C")
+
+
+def convolution() -> loops.Tensor:
+    """Return what `SLOW_KERNEL` computes. Writing it out saves a check from compiling ResNet-18."""
+    padded = loops.placeholder((1, 128, 30, 30), "float32", name="padded")
+    weight = loops.placeholder((128, 128, 3, 3), "float32", name="p1")
+    scale, shift = (loops.placeholder((128, 1, 1), "float32", name=name) for name in ("p2", "p3"))
+    kc, ky, kx = map(loops.reduce_axis, (128, 3, 3), ("kc", "ky", "kx"))
+
+    def element(n: Scalar, c: Scalar, y: Scalar, x: Scalar) -> Scalar:
+        total = loops.sum(padded[n, kc, y + ky, x + kx] * weight[c, kc, ky, kx], [kc, ky, kx])
+        return loops.maximum(total * scale[c, 0, 0] + shift[c, 0, 0], 0)
+
+    return loops.compute((1, 128, 28, 28), element, name="result")
+
+
+def counts(schedule: loops.Schedule, lanes: int) -> costs.Counts:
+    """Count a schedule's cost. The network's constants are packed when compiling, so for free."""
+    stages = lowered(schedule).stages
+    later = [x for x in stages if not {read.name for read in x.reads} <= {"p1", "p2", "p3"}]
+    return costs.count(later, CACHE, lanes)
+
+
+def _own_lanes() -> int:
+    return find_cpu().vector_bytes // 4
+
+
+_NUMPY = """
+import timeit, numpy as np
+a, b = np.ones((256, 1024), "float32"), np.ones((1024, 1024), "float32")
+print(min(timeit.repeat(lambda: a @ b, number=1, repeat=30)))
+"""
+
+
+@cache
+def numpy_seconds() -> float:
+    """Time NumPy on one thread. That takes a new process, as the number is read on import."""
+    limits = "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"
+    one_thread = os.environ | dict.fromkeys(limits, "1")
+    return float(subprocess.check_output([sys.executable, "-c", _NUMPY], env=one_thread))
+
+
+_best: dict[str, float] = {}
+"""The best time so far of each kernel, by its text."""
+
+
+def _seconds(kernel: loops.Kernel) -> float:
+    """Time a kernel. A slow one is run only once, however many tables it appears in."""
+    text, run = repr(kernel), ready_to_run(kernel)
+    if text not in _best:
+        start = time.perf_counter()
+        run()
+        _best[text] = time.perf_counter() - start
+    if _best[text] < 0.1:
+        _best[text] = min(_best[text], *best_times(run, patience=0.05))
+    return _best[text]
+
+
+def race(*steps: Steps) -> views.Panel | Report:
+    """Count and time the plain product, then each of a learner's schedules, and then NumPy's."""
+    tensor, lanes = product(), _own_lanes()
+    rivals: dict[str, Steps] = {"Plain loops": lambda s, _: s}
+    rivals |= {f"Step {number}": each for number, each in enumerate(steps, 1)}
+
+    def prepare(each: Steps) -> tuple[costs.Counts, loops.Kernel]:
+        counted = counts(apply_steps(each, tensor, LANES[0]), LANES[0])
+        return counted, lowered(apply_steps(each, tensor, lanes))
+
+    ready = try_out(lambda: {name: prepare(each) for name, each in rivals.items()})
+    if isinstance(ready, Report):
+        return ready
+    seconds = {name: _seconds(kernel) for name, (_, kernel) in ready.items()}
+    counted = {name: each for name, (each, _) in ready.items()}
+    note = views.text(f"The counts are for 8 lanes. The times are for your CPU's {lanes}.")
+    table = beside_counts(seconds | {"NumPy": numpy_seconds()}, counted, HEADER)
+    return views.column(table, Measured(note, ""))
+
+
+def tile_shapes() -> views.View:
+    """Show what one step of `k` loads and computes, for each shape of tile."""
+
+    def draw(rows: int, vectors: int) -> views.Panel:
+        sums, loads = rows * vectors, rows + vectors
+        if sums <= costs.REGISTERS:
+            verdict = views.text(f"Loads for each multiply-add: {loads / sums:.2f}.", "marked")
+        else:
+            verdict = views.text("The sums do not fit, so they go to memory and back.", "bad")
+        grid = views.table(
+            [["total += a * b"] * vectors] * rows,
+            header=[f"b: vector {n} of B[k]" for n in range(vectors)],
+            index=[f"a: A[{n}, k]" for n in range(rows)],
+        )
+        words = f"{loads} loads feed {plural(sums, 'multiply-add')}"
+        words += f", and the sums take {sums} of {costs.REGISTERS} registers."
+        return views.column(words, verdict, grid)
+
+    rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", range(1, 5), 1)
+    return views.explore(draw, rows=rows, vectors=vectors)
+
+
+def spoil(network: NativeExecutable) -> NativeExecutable:
+    """Return ResNet-18 with plain loops in one of its kernels."""
+    return network.with_schedule(SLOW_KERNEL, lambda plain: plain)
+
+
+def profile(network: NativeExecutable, image: np.ndarray) -> views.Panel:
+    """Show the kernels that take longest."""
+    seconds = kernel_times(network, image)
+    names = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    shown = {name: seconds[name] for name in names[:6]}
+    if rest := names[6:]:
+        shown[f"The other {len(rest)} together"] = sum(seconds[name] for name in rest)
+    panel = views.column(f"All the kernels take {ms(sum(seconds.values()))}.", bars(shown))
+    return Measured(panel, f"Times on this machine, for the slowest of {len(names)} kernels")
+
+
+def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Panel | Report:
+    """Run ResNet-18 with a learner's schedule in one kernel, and with the compiler's own."""
+    tensor, lanes = convolution(), _own_lanes()
+    schedules = try_out(lambda: [apply_steps(steps, tensor, n) for n in (LANES[0], lanes)])
+    if isinstance(schedules, Report):
+        return schedules
+    yours = network.with_schedule(SLOW_KERNEL, lambda plain: steps(plain, lanes))
+    agree = np.allclose(yours.run(image), network.run(image), rtol=1e-3, atol=1e-7)
+    seconds = best_times(partial(yours.run, image), partial(network.run, image), patience=0.3)
+    times = dict(zip(["With yours", "With the compiler's"], seconds, strict=True))
+    table = beside_counts(times, {"With yours": counts(schedules[0], LANES[0])}, HEADER)
+    verdict = f"The two networks {'agree' if agree else 'do not agree'} on the probabilities."
+    return views.column(table, views.text(verdict, "good" if agree else "bad"))
+
+
+def predict() -> views.quizzes.Quiz:
+    """Ask how far compiled plain loops are from NumPy."""
+    options = {
+        "About the same, since both are machine code": "Both are, and both make the same "
+        "multiplications. But lesson 22 showed what a mere swap of two loops can do.",
+        "About three times as long": "That would be bad enough, but it is far worse.",
+        "Tens or hundreds of times as long": "Yes. Run the next cell to see your machine's figure.",
+    }
+    question = "We compile these loops to machine code. How long do they take beside `a @ b`?"
+    return views.quiz(question, options, [*options][2])
+
+
+def read_source() -> views.quizzes.Quiz:
+    """Ask what limits the height of the compiler's own tile."""
+    options = {
+        "4": "That fits, and leaves registers idle. Work out the line that has `registers` in it.",
+        "6": "Yes, (16 − 2 − 1) // 2. Twelve registers hold sums, two hold the vectors of `B`, and "
+        "one holds a number from `A`.",
+        "8": "Sixteen sums would take every register, and leave none to load `A` and `B` into.",
+    }
+    question = "A CPU has 16 registers. How many rows may a tile have, if its `width` is 2 vectors?"
+    return views.quiz(question, options, "6")
+
+
+class Limits(NamedTuple):
+    """The most that a schedule may cost. The first two are for each full vector of products."""
+
+    arithmetic: float
+    loads_and_stores: float
+    lines: int
+
+
+def _judge(make: Callable[[], loops.Tensor], limits: Limits, steps: Steps, lanes: int) -> None:
+    tensor = make()
+    schedule = apply_steps(steps, tensor, lanes)
+    last = schedule.loops[-1]
+    require(
+        last.kind != "vectorized" or not costs.is_awkward(last.var.extent, lanes),
+        f"A vectorized loop of {last.var.extent} steps spans several registers, and is not a power "
+        "of two. LLVM makes slow code of that. Split it by `lanes`, and unroll the outer part.",
+    )
+    fewest = prod(axis.extent for axis in (*tensor.axes, *tensor.reduce_axes)) / lanes
+    most = limits.arithmetic * fewest, limits.loads_and_stores * fewest, limits.lines
+    found = counts(schedule, lanes)
+    over = [name for name, n, limit in zip(HEADER, found, most, strict=True) if n > limit]
+    if over:
+        message = f"It is over the limit in: {'; '.join(over).lower()}."
+        raise Wrong(message, _side_by_side(found, most), {"Your loops": str(lowered(schedule))})
+
+
+def _side_by_side(found: Sequence[int], most: Sequence[float]) -> Mapping[str, str]:
+    return {
+        name: f"{n:,}" + (f"\nLimit: {limit:,.0f}" if limit < inf else "")
+        for name, n, limit in zip(HEADER, found, most, strict=True)
+    }
+
+
+def _check(word: str, answer: str, make: Callable[[], loops.Tensor], limits: Limits) -> Check:
+    judge = partial(_judge, make, limits)
+    return Check(f"make_it_fast.{word}", answer, judge, LANES, show="lanes = {}".format)
+
+
+check_order = _check("order", "in_order", product, Limits(inf, inf, 20_000_000))
+check_vectors = _check("vectors", "with_vectors", product, Limits(1.25, 3.5, 20_000_000))
+check_registers = _check("registers", "in_registers", product, Limits(1.25, 0.9, 20_000_000))
+check_pack = _check("pack", "packed", product, Limits(1.25, 1.0, 2_500_000))
+check_convolution = _check("convolution", "convolve", convolution, Limits(1.4, 1.3, 10_000_000))

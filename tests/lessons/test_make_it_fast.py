@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+import minitvm as mt
+from minitvm import loops, networks
+from minitvm.lessons import make_it_fast as lesson
+from minitvm.lessons.schedule_a_loop import lowered
+from minitvm.native.schedules import Scheduler
+
+STEPS = ["order", "vectors", "registers", "pack"]
+PACK, CONVOLUTION = "make_it_fast.pack", "make_it_fast.convolution"
+
+
+def tile(rows, vectors):
+    def steps(s, lanes):
+        s = s.split("i", rows).split("j", vectors * lanes).split("j_inner", lanes)
+        s = s.reorder("j_outer", "i_outer", "k", "i_inner", "j_inner_outer", "j_inner_inner")
+        return s.unroll("i_inner").unroll("j_inner_outer").vectorize("j_inner_inner").pack("B")
+
+    return steps
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_each_solution_passes_its_own_step_and_those_before(solution, step):
+    steps = solution(f"make_it_fast.{STEPS[step]}")
+    verdicts = [getattr(lesson, f"check_{word}")(steps).passed for word in STEPS]
+    assert verdicts == [number <= step for number in range(4)]
+
+
+def test_the_verdicts_need_no_cpu(solution, monkeypatch):
+    packed, convolve = solution(PACK), solution(CONVOLUTION)
+    monkeypatch.setenv("MINITVM_CPU", "no such CPU")
+    assert lesson.check_pack(packed).passed
+    assert lesson.check_convolution(convolve).passed
+
+
+@pytest.mark.parametrize("shape", [(6, 2), (4, 3), (3, 4), (5, 2)])
+def test_other_good_tiles_pass(shape):
+    assert lesson.check_pack(tile(*shape)).passed
+
+
+@pytest.mark.parametrize(
+    ("edits", "complaint"),
+    [
+        (('.pack("B")', ""), "lines fetched"),
+        (('.pack("B")', '.pack("A")'), "lines fetched"),
+        (('"j_outer", "i_outer"', '"i_outer", "j_outer"'), "lines fetched"),
+        (('.unroll("i_inner")', ""), "loads and stores"),
+        (('"i", 4', '"i", 8'), "loads and stores"),
+        (('"i", 4', '"i", 2'), "loads and stores"),
+        (('.vectorize("j_inner")', '.unroll("j_inner")'), "arithmetic"),
+        (("2 * lanes", "8"), "over the limit"),
+        (("2 * lanes", "3 * lanes"), "not a power of two"),
+    ],
+)
+def test_half_measures_fail_and_are_told_why(variant, edits, complaint):
+    assert complaint in lesson.check_pack(variant(PACK, *edits)).headline
+
+
+def test_vectors_down_a_column_fail():
+    def steps(s, lanes):
+        s = s.split("i", lanes).reorder("i_outer", "j", "k", "i_inner")
+        return s.vectorize("i_inner")
+
+    assert "loads and stores" in lesson.check_vectors(steps).headline
+
+
+@pytest.mark.parametrize(
+    ("edits", "passes"),
+    [
+        (('"x", 4', '"x", 7', "2 * lanes", "lanes"), True),
+        (('"c_outer", "y", "x_outer"', '"y", "c_outer", "x_outer"'), True),
+        (('.pack("p1")', ""), False),
+        (('.unroll("x_inner")', ""), False),
+        (('"x", 4', '"x", 1'), False),
+    ],
+)
+def test_other_schedules_of_the_convolution(variant, edits, passes):
+    assert lesson.check_convolution(variant(CONVOLUTION, *edits)).passed == passes
+
+
+def test_the_notebook_shows_the_product_that_is_judged(notebooks):
+    shown = notebooks["make_it_fast"].cells[3]["outputs"][0]["data"]["text/plain"]
+    assert "".join(shown) == repr(lowered(loops.Schedule(lesson.product())))
+
+
+def test_the_last_schedule_computes_the_product(solution):
+    pytest.importorskip("llvmlite")
+    a, b = (np.random.default_rng(n).random((n, 1024), "float32") for n in (256, 1024))
+    fast = loops.build(lowered(solution(PACK)(loops.Schedule(lesson.product()), 8)))
+    np.testing.assert_allclose(fast(a, b), a @ b, rtol=1e-4)
+
+
+def test_the_convolution_that_is_judged_is_the_networks(solution):
+    pytest.importorskip("llvmlite")
+    network = mt.vm.compile(networks.resnet18(), target="llvm")
+    real = lesson.spoil(network).kernels[lesson.SLOW_KERNEL].schedule
+    assert repr(lowered(real)) == repr(lowered(loops.Schedule(lesson.convolution())))
+    image = np.ones((1, 3, 224, 224), "float32")
+    assert "networks agree" in repr(lesson.mend(network, solution(CONVOLUTION), image))
+    assert "Return the schedule" in lesson.mend(network, lambda s, lanes: None, image).headline
+
+
+def test_a_race_reports_a_faulty_schedule():
+    pytest.importorskip("llvmlite")
+    assert "it is a reduction" in repr(lesson.race(lambda s, lanes: s.vectorize("k")))
+
+
+def test_the_tile_view_agrees_with_the_counts():
+    view = lesson.tile_shapes()
+    for at in view.positions():
+        shown, (rows, vectors) = repr(view.move(**at)), at.values()
+        found = lesson.counts(tile(rows, vectors)(loops.Schedule(lesson.product()), 4), 4)
+        spills = found.loads_and_stores > 2.1 * found.arithmetic
+        assert ("do not fit" in shown) == spills, at
+
+
+def test_each_quiz_has_one_right_option(right_options):
+    assert right_options(lesson.predict()) == ["Tens or hundreds of times as long"]
+    assert right_options(lesson.read_source()) == ["6"]
+
+
+def test_the_compilers_tile_is_as_the_quiz_says():
+    pytest.importorskip("llvmlite")
+    assert Scheduler(cpu="avx2").tile_shape(600, 2) == (6, 2)
