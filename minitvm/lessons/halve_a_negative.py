@@ -94,8 +94,8 @@ def investigate() -> views.View:
     def draw(dtype: str, divisor: int, number: int) -> views.Panel:
         old, new = (_quotient(version, dtype, number, divisor) for version in (before, after))
         places = power_of_two(const(divisor, dtype)) or 0
-        marks = {(0, 7 - n): "removed" for n in range(places)}
-        marks |= {(1, n): "added" for n in range(places)}
+        marks = {(0, 7 - n): "faint" for n in range(places)}
+        marks |= {(1, n): "marked" for n in range(places)}
         marks |= {(1, 8): "good" if old == new else "bad", (2, 8): "good"}
         how = f"shifts the bits right by {places}" if places else "really divides"
         return views.column(
@@ -106,7 +106,7 @@ def investigate() -> views.View:
                 header=[-128 if dtype == "int8" else 128, 64, 32, 16, 8, 4, 2, 1, "Value"],
                 index=["The number", "Before the commit", "After the commit"],
             ),
-            views.legend({"removed": "falls off the end", "added": "a copy of the top bit"}),
+            views.legend({"faint": "falls off the end", "marked": "a copy of the top bit"}),
         )
 
     numbers = {

@@ -39,9 +39,10 @@ def test_only_the_fixed_version_passes(starter):
 
 
 def test_no_check_makes_machine_code(monkeypatch, solution):
+    pin, fix, transfer = map(solution, [PIN, FIX, TRANSFER])  # The notebook itself makes some.
     monkeypatch.delattr(loops.MachineCode, "__init__")
-    assert lesson.check(solution(FIX)).passed and lesson.check_pin(solution(PIN)).passed
-    assert lesson.check_transfer(solution(TRANSFER)).passed
+    assert lesson.check(fix).passed and lesson.check_pin(pin).passed
+    assert lesson.check_transfer(transfer).passed
 
 
 def test_each_triple_of_the_solution_is_needed(solution):
@@ -148,7 +149,7 @@ def test_the_old_quotient_is_wrong_just_where_the_lesson_says():
         wrong = divisor != 3 and (number > 127 or (number < 0 and number % divisor != 0))
         shown = repr(view.move(**at))
         assert ("[bad]" in shown) == wrong
-        assert f"| {int(number / divisor)} [good]\n−" in shown
+        assert f"| {int(number / divisor)} [good]\n·" in shown
 
 
 def test_llvm_divides_only_a_float_by_what_is_no_power_of_two():
