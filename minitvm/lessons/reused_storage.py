@@ -225,16 +225,19 @@ check_pin = Pin(
 )
 
 
+def _passes_for(program: mt.Expr) -> Passes:
+    return [mt.transform.FuseOps()] if program in _FUSED else []
+
+
 def _judge(planner: type[Planner], program: mt.Expr) -> None:
-    passes = [mt.transform.FuseOps()] if program in _FUSED else []
-    _judge_values(planner, program, passes)
-    for kernel in compile(program, after, passes).kernels.values():
+    _judge_values(planner, program, _passes_for(program))
+    for kernel in compile(program, after, _passes_for(program)).kernels.values():
         is_wasteful = planner().may_be_view(kernel) and not kernel.is_view
-        require(not is_wasteful, f"{operators(kernel)} makes no view, so this wastes memory.")
+        require(not is_wasteful, f"Calling {operators(kernel)} a view wastes memory.")
 
 
 _FUSED = [
-    v - mt.nn.softmax(v)
+    v - mt.nn.softmax(mt.nn.softmax(v))
     for a in [mt.nn.softmax(_X)]
     for v in [
         mt.expand_dims(mt.squeeze(a), 0),
@@ -250,6 +253,7 @@ check = Check(
     _judge,
     [*map(_doubled, _MIDDLES.values()), *_FUSED],
     kind=type[Planner],
+    show=lambda program: repr(compile(program, after, _passes_for(program))),
 )
 
 
