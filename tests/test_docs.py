@@ -14,7 +14,7 @@ from minitvm import debug, errors, loops, views
 from minitvm.ops.registry import OPS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "notebooks/glossary.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("notebooks/*.md"))]
 
 
 def read(name):

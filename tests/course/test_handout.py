@@ -65,3 +65,7 @@ def test_the_real_handout_gives_nothing_away(tmp_path):
             if any(tag.startswith("solution:") for tag in cell.metadata.get("tags", [])):
                 [solution] = re.findall(r"(?s)```python\n(.*?)\n```", cell.source)
                 assert solution not in handout, path
+
+
+def test_the_page_on_other_compilers_is_handed_out(tmp_path):
+    assert Path("beyond.md") in copy_course(course_folder(), tmp_path, solutions=False).written
