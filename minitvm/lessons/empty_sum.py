@@ -14,6 +14,7 @@ from minitvm import loops, views
 from minitvm.ir import Op
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
+from minitvm.loops.cpus import Cpu
 from minitvm.loops.lowering import Lowering, nest
 from minitvm.loops.scalars import const, limits
 from minitvm.loops.schedule import Schedule
@@ -87,6 +88,9 @@ class _OnUsedMemory(Lowering):
 
 
 class _PlainLoops(Scheduler):
+    def __init__(self) -> None:
+        self.threads, self.cpu = 1, Cpu("", "", "")  # To look one up would need llvmlite.
+
     def schedule(self, tensor: loops.Tensor, constants: object) -> Schedule:
         return Schedule(tensor)
 
@@ -103,7 +107,7 @@ def compile(
         patched: dict[Any, Any] = {name: patch(mod).visit(each) for name, each in mod.items()}
         mod = mt.IRModule(patched)
     lowering = version() if leftover is None else _OnUsedMemory(version(), leftover)
-    return NativeCompiler(Recipe(_PlainLoops(cpu="x86-64"), lowering, checked=True)).compile(mod)
+    return NativeCompiler(Recipe(_PlainLoops(), lowering, checked=True)).compile(mod)
 
 
 def predict() -> Quiz:

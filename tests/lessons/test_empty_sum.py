@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -143,3 +146,12 @@ def test_the_question_on_the_source_agrees_with_a_run(right_options):
     fused = loops.compute((1,), lambda i: loops.sum(x[i, k], axis=k) * 2 + 5)
     [stored] = loops.lower(loops.Schedule(fused), [x]).run(np.ones((1, 0), "int32"))
     assert right_options(lesson.read_source()) == [str(stored)]
+
+
+def test_the_pin_can_be_graded_without_llvmlite():
+    code = (
+        "import sys, numpy; sys.modules['llvmlite'] = None;"
+        "from minitvm.lessons.empty_sum import check_pin;"
+        "assert check_pin([(sys.argv[1], numpy.ones((3, 0), 'float32'))]).passed"
+    )
+    subprocess.run([sys.executable, "-c", code, row_sums("3, ?")[0]], check=True)
