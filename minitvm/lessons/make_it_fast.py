@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from math import inf, prod
+from math import ceil, inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -145,7 +145,7 @@ def tile_shapes() -> views.View:
             index=[f"a: A[{n}, k]" for n in range(rows)],
         )
         words = f"{loads} loads feed {plural(sums, 'multiply-add')}"
-        words += f", and the sums take {sums} of {costs.REGISTERS} registers."
+        words += f". Registers for sums: {sums} wanted, and {costs.REGISTERS} to be had."
         return views.column(words, verdict, grid)
 
     rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", range(1, 5), 1)
@@ -180,7 +180,8 @@ def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Pa
     times = dict(zip(["With yours", "With the compiler's"], seconds, strict=True))
     table = beside_counts(times, {"With yours": counts(schedules[0], LANES[0])}, HEADER)
     verdict = f"The two networks {'agree' if agree else 'do not agree'} on the probabilities."
-    return views.column(table, views.text(verdict, "good" if agree else "bad"))
+    note = "The counts are for your kernel and 8 lanes. The times are for the whole network."
+    return views.column(table, note, views.text(verdict, "good" if agree else "bad"))
 
 
 def predict() -> views.quizzes.Quiz:
@@ -229,8 +230,21 @@ def _judge(make: Callable[[], loops.Tensor], limits: Limits, steps: Steps, lanes
     found = counts(schedule, lanes)
     over = [name for name, n, limit in zip(HEADER, found, most, strict=True) if n > limit]
     if over:
-        message = f"It is over the limit in: {'; '.join(over).lower()}."
+        message = f"It is over the limit for {', and for '.join(over).lower()}."
+        if over == ["Loads and stores"] and limits.loads_and_stores < 2:
+            message += _about_the_sums(schedule, lanes)
         raise Wrong(message, _side_by_side(found, most), {"Your loops": str(lowered(schedule))})
+
+
+def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
+    """Say why a tile's sums are not in registers, if they are not."""
+    tile = [loop for loop in schedule.tile if loop.var.extent > 1]
+    for loop in tile:
+        if loop.kind == "range":
+            return f" `{loop.var.name}` is a loop inside the sum, so `total` stays in memory."
+    wanted = prod(ceil(x.var.extent / (lanes if x.kind == "vectorized" else 1)) for x in tile)
+    too_many = f" The sums want {wanted} registers, and only {costs.REGISTERS} are to be had."
+    return too_many if wanted > costs.REGISTERS else ""
 
 
 def _side_by_side(found: Sequence[int], most: Sequence[float]) -> Mapping[str, str]:
