@@ -1,20 +1,30 @@
 """Lesson 00: a wrong number, what fusion saves, the compiler's map, and a first exercise."""
 
 import math
+from functools import partial
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 import minitvm as mt
-from minitvm import views
+from minitvm import debug, views
 from minitvm.ir.module import as_module
 from minitvm.ir.traversal import op_name
 from minitvm.lessons import cast_chain
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.views.quizzes import Quiz
 
-__all__ = ["check", "investigate", "optimise", "pipeline_map", "read_source", "savings"]
+__all__ = [
+    "check",
+    "investigate",
+    "optimise",
+    "pipeline_map",
+    "read_source",
+    "savings",
+    "time_fusion",
+]
 
 optimise = cast_chain.Simplify(cast_chain.before)
 """A pass with the rule for casts that TVM had until October 2022."""
@@ -90,6 +100,24 @@ def investigate(program: mt.IRModule | mt.Expr) -> views.View:
     return views.explore(draw, number=views.slider("Kernel", range(1, len(fused) + 1)))
 
 
+def time_fusion(program: mt.IRModule | mt.Expr) -> views.Panel:
+    """Time a program as machine code, with fusion off and on."""
+    if find_spec("llvmlite") is None:
+        return views.column(
+            "Nothing was timed: machine code needs `llvmlite`, which is not installed here. "
+            "You can take lessons 00 to 19 without it."
+        )
+    mod = as_module(program)
+    inputs = debug.random_inputs(mod)
+    versions = {"Fusion off": [], "Fusion on": [mt.transform.FuseOps()]}
+    return views.timings(
+        {
+            name: partial(mt.vm.compile(mod, passes, target="llvm").run, *inputs)
+            for name, passes in versions.items()
+        }
+    )
+
+
 def pipeline_map() -> views.Panel:
     """Draw the stages of the compiler, each with the lessons that are about it."""
     stages = {
@@ -97,12 +125,14 @@ def pipeline_map() -> views.Panel:
         "text": "Parser and printer\nread and write text\nlessons 01, 15",
         "ir": "IR\nthe program as nodes\nlessons 02, 12",
         "types": "Shape inference\ngives each node a type\nlessons 06, 07",
-        "passes": "Passes\nimprove the program\nlessons 03, 04, 10, 11, 13, 14",
+        "passes": "Passes\nimprove the program\nlessons 03, 04, 10, 11, 13, 14, 19",
         "vm": "Bytecode\na list of simple instructions\nlessons 16, 17",
-        "kernels": "Kernels\ndo the arithmetic\nlesson 08",
+        "kernels": "Kernels in NumPy\ndo the arithmetic\nlesson 08",
+        "loops": "Loops\nspell each kernel out\nlessons 20, 21, 22, 23",
+        "code": "Machine code\ndoes the arithmetic fast\nlessons 24, 25, 26",
     }
-    path = ["text", "ir", "types", "passes", "vm", "kernels"]
-    return views.diagram(stages, [("import", "ir"), *pairwise(path)])
+    path = ["text", "ir", "types", "passes", "vm", "loops", "code"]
+    return views.diagram(stages, [("import", "ir"), ("vm", "kernels"), *pairwise(path)])
 
 
 def _judge(candidate: mt.Expr, x: list[float]) -> None:

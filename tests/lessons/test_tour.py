@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,27 @@ def test_the_contents_and_the_teaching_guide_give_each_notebooks_own_time(notebo
     }
     for table in contents, guide:
         assert dict(re.findall(r"[(/](?:\d\d_)?(\w+)\.ipynb\) \| (\d+) \|", table)) == stated
+
+
+def test_the_timed_versions_differ_in_fusion_alone(monkeypatch):
+    pytest.importorskip("llvmlite")
+    monkeypatch.setattr(tour.views, "timings", lambda rivals: rivals)
+    off, on = tour.time_fusion(mt.abs(-mt.exp(mt.var("x", shape=(5,))))).values()
+    assert [len(rival.func.__self__.kernels) for rival in (off, on)] == [3, 1]
+    assert off().tolist() == on().tolist()
+
+
+def test_without_llvmlite_the_tour_says_that_nothing_was_timed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
+    assert "Nothing was timed" in repr(tour.time_fusion(mt.exp(mt.var("x", shape=(5,)))))
+
+
+def test_the_path_for_speed_needs_no_other_lesson():
+    path = [p for p in sorted(FOLDER.glob("[0-9]*.ipynb")) if not 3 < int(p.name[:2]) < 19]
+    taken = set()
+    for notebook in path:
+        if notebook.name[:2] != "01":
+            [needs] = re.findall(r"\| Needs \|.*", notebook.read_text(encoding="utf-8"))
+            assert set(LINK.findall(needs)) <= taken, notebook.name
+            taken.add(notebook.name)
+    assert len(taken) == 11
