@@ -13,12 +13,13 @@ from minitvm import loops, views
 from minitvm.lessons.checker import Check, Pin, require
 from minitvm.loops.lowering import Lowering
 from minitvm.loops.scalars import Const, Scalar, bits, const, kind, limits
+from minitvm.native import NativeCompiler, NativeExecutable, Recipe
 from minitvm.views.quizzes import Quiz
 from minitvm.views.timing import Measured
 
 __all__ = [
-    "Lowering", "after", "before", "check", "check_pin", "check_transfer", "instructions",
-    "investigate", "power_of_two", "predict", "read_source", "signed_shift",
+    "Lowering", "after", "before", "check", "check_pin", "check_transfer", "compile",
+    "instructions", "investigate", "power_of_two", "predict", "read_source", "signed_shift",
 ]  # fmt: skip
 
 
@@ -45,6 +46,11 @@ class ShiftsToDivide(Lowering):
 
 
 before, after = ShiftsToDivide, Lowering
+
+
+def compile(program: mt.Expr, lowering: type[Lowering]) -> NativeExecutable:
+    """Compile for the checked run, with this version of lowering."""
+    return NativeCompiler(Recipe(lowering=lowering(), checked=True)).compile(program)
 
 
 def _kernel(lowering: type[Lowering], dtype: str, size: int, divisor: float | None) -> loops.Kernel:
@@ -74,18 +80,18 @@ def predict() -> Quiz:
 def read_source() -> Quiz:
     """Ask which operation need not know whether its operands have a sign."""
     options = {
-        "`*`": "Yes. It is `mul` for both. The product is −4 as `int8`, and as `uint8` it is 508, "
-        "which wraps round to 252. Both are `11111100`.",
-        "`quotient`": "No. −2 / 2 is −1, or `11111111`, and 254 / 2 is 127, or `01111111`. That "
+        "Multiplication": "Yes. It is `mul` for both. The product is −4 as `int8`, and as "
+        "`uint8` it is 508, which wraps round to 252. Both are `11111100`.",
+        "Division": "No. −2 / 2 is −1, or `11111111`, and 254 / 2 is 127, or `01111111`. That "
         "is why there are two spellings, `sdiv` and `udiv`.",
-        "`<`": "No. −2 is less than 2, and 254 is not. Look for a row that spells the operation "
-        "in the same way for both kinds of integer.",
+        "A shift to the right": "No. `ashr` copies the top bit, and gives `11111111`. `lshr` fills "
+        "in with zeros, and gives `00111111`. The old compiler chose `ashr` for both dtypes.",
     }
     question = (
         "The bits `11111110` and `00000010` are −2 and 2 as `int8`, but 254 and 2 as `uint8`. "
         "Which operation on them gives the same bits, whichever way they are read?"
     )
-    return views.quiz(question, options, answer="`*`")
+    return views.quiz(question, options, answer="Multiplication")
 
 
 def investigate() -> views.View:
@@ -226,7 +232,8 @@ def _numbers(dtype: str) -> list[Any]:
 
 def _compare(numbers: Sequence[Any], expected: Sequence[Any], found: Any, code: object) -> None:
     for number, right, actual in zip(numbers, expected, found.tolist(), strict=True):
-        require(actual == right, f"For {number} it gives {actual}, not {right}.", your_loops=code)
+        message = f"When `A[i]` is {number}, the result should be {right}, but is {actual}."
+        require(actual == right, message, your_loops=code)
 
 
 def _judge(lowering: type[Lowering], case: tuple[str, int, bool]) -> None:

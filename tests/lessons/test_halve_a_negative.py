@@ -7,15 +7,13 @@ import pytest
 import minitvm as mt
 from minitvm import loops
 from minitvm.lessons import halve_a_negative as lesson
-from minitvm.native import NativeCompiler, Recipe
 
 PIN, FIX, TRANSFER = (f"halve_a_negative.{word}" for word in ("pin", "fix", "transfer"))
 
 
 def divided(version, numbers, divisor, dtype):
     program = mt.var("x", shape=(len(numbers),), dtype=dtype) / mt.const(divisor, dtype)
-    compiler = NativeCompiler(Recipe(lowering=version(), checked=True))
-    return compiler.compile(program).run(numbers).tolist()
+    return lesson.compile(program, version).run(numbers).tolist()
 
 
 @pytest.mark.parametrize(
@@ -97,7 +95,7 @@ def divider(answer, shortcut):
     ],
 )
 def test_half_fixes_fail(answer, shortcut):
-    assert "it gives" in lesson.check(divider(answer, shortcut)).headline
+    assert "the result should be" in lesson.check(divider(answer, shortcut)).headline
 
 
 def test_the_repairs_of_the_pin_fail_as_fixes():
@@ -129,7 +127,7 @@ def test_a_fix_may_keep_the_shift(answer, shortcut):
     ],
 )
 def test_wrong_roundings_fail(variant, formula):
-    wrong = variant(TRANSFER, "loops.where(goes_up, down + 1, down)", formula)
+    wrong = variant(TRANSFER, "loops.if_then_else(goes_up, down + 1, down)", formula)
     assert not lesson.check_transfer(wrong).passed
 
 
@@ -174,9 +172,9 @@ def test_the_quizzes_agree_with_runs(right_options):
         return code(np.array([254, 2], "uint8").view(dtype)).tobytes()
 
     options = {
-        "`*`": lambda a, b: a * b,
-        "`quotient`": lambda a, b: a / b,
-        "`<`": lambda a, b: a < b,
+        "Multiplication": lambda a, b: a * b,
+        "Division": lambda a, b: a / b,
+        "A shift to the right": lambda a, _: a >> 2,
     }
     alike = [name for name, f in options.items() if result(f, "int8") == result(f, "uint8")]
     assert right_options(lesson.read_source()) == alike
