@@ -121,7 +121,7 @@ def _doubled(middle: Callable[[mt.Expr], mt.Expr]) -> mt.Expr:
 
 def _watch(executable: NativeExecutable, last: int) -> tuple[dict[int, Array], dict[int, Array]]:
     """Run up to an instruction. Return each name's array, and a copy made when it was new."""
-    runner = executable.kernel_runner(executable._new_memory())
+    runner = executable.kernel_runner(executable.new_memory())
     machine = Machine(executable, [_NUMBERS], None, runner)
     arrays, copies = machine.stack[0].registers, dict[int, Array]()
     for _ in range(last + 1):
@@ -199,7 +199,8 @@ def _missing(is_missed: Callable[[InvokePacked, set[int], set[int]], bool]) -> t
 
 class _WaitsLonger(KnowsOnlyReshape):
     def lifetimes(self, function: VMFunction, kernels: Kernels) -> list[Buffer]:
-        buffers = super().lifetimes(function, kernels)
+        not_returned = {buffer.name for buffer in after().lifetimes(function, kernels)}
+        buffers = [x for x in super().lifetimes(function, kernels) if x.name in not_returned]
         for buffer in buffers:
             buffer.last += 1
         return buffers
@@ -212,7 +213,8 @@ check_pin = Pin(
     after,
     {
         "the version before the commit": before,
-        "that version, with each buffer kept for one more instruction": _WaitsLonger,
+        "that version, mended for a view that is returned, and with every lifetime one "
+        "instruction longer": _WaitsLonger,
         "one that follows a view, but not a view of a view": _missing(
             lambda x, viewed, _: not viewed.isdisjoint(x.args)
         ),
@@ -230,10 +232,15 @@ def _passes_for(program: mt.Expr) -> Passes:
 
 
 def _judge(planner: type[Planner], program: mt.Expr) -> None:
+    executable = compile(program, planner, _passes_for(program))
+    for kernel in executable.kernels.values():
+        names, says_view = operators(kernel), planner().may_be_view(kernel)
+        if kernel.is_view:
+            message = f"You miss the view that `{names}` makes, so its bytes are overwritten."
+            require(says_view, message, your_plan=repr(executable.plan))
+        else:
+            require(not says_view, f"`{names}` makes no view, and calling it one wastes memory.")
     _judge_values(planner, program, _passes_for(program))
-    for kernel in compile(program, after, _passes_for(program)).kernels.values():
-        is_wasteful = planner().may_be_view(kernel) and not kernel.is_view
-        require(not is_wasteful, f"Calling {operators(kernel)} a view wastes memory.")
 
 
 _FUSED = [
@@ -310,9 +317,8 @@ def _judge_clashes(clashes: Callable[[Pairs, Pairs], Any], case: tuple[Pairs, Pa
     }
     expected = [(a, b) for a, b in combinations(sorted(held), 2) if held[a] & held[b]]
     found = clashes(lives, places)
-    if isinstance(found, list | set):
-        found = sorted(tuple(sorted(pair)) for pair in found)
-    compare(expected, found)
+    if not isinstance(found, list | set) or sorted(tuple(sorted(x)) for x in found) != expected:
+        compare(expected, found)
 
 
 def _plan_of(buffers: list[tuple[int, int, int, int]]) -> tuple[Pairs, Pairs]:

@@ -61,12 +61,13 @@ class NativeExecutable(Executable):
         try:
             memory = self._spare.pop()
         except IndexError:
-            memory = self._new_memory()
+            memory = self.new_memory()
         result = Machine(self, args, inputs, self.kernel_runner(memory)).finish()
         self._spare.append(memory)
         return result
 
-    def _new_memory(self) -> Memory:
+    def new_memory(self) -> Memory:
+        """Set aside a block, and lay the plan's arrays out in it, for `kernel_runner`."""
         block, memory = allocate(Tensor("block", (self.plan.size,), "uint8")), Memory()
         for buffer in self.plan.buffers:
             array = np.ndarray(buffer.tensor.shape, buffer.tensor.dtype, block, buffer.offset)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minitvm as mt
-from minitvm import loops
+from minitvm import debug, loops
 from minitvm.lessons import reused_storage as lesson
 from minitvm.native.plan import Buffer
 
@@ -28,7 +28,8 @@ def run(names):
 
 
 def test_what_tvm_gave(names, run):
-    flattened, reshaped = (v - mt.negative(v) for v in (names["v"], names["w"]))
+    w = mt.reshape(names["x"] + mt.const(1.0), [2, 3])
+    flattened, reshaped = (v - mt.negative(v) for v in (names["v"], w))
     assert run(flattened, lesson.before) == ZEROS
     assert run(flattened, lesson.after) == DOUBLED
     assert run(reshaped, lesson.before) == run(reshaped, lesson.after) == DOUBLED
@@ -46,10 +47,15 @@ def test_no_check_makes_machine_code(monkeypatch, solution):
 
 
 def test_weak_pins_fail(names, solution):
-    v, w, x = names["v"], names["w"], names["x"]
+    v, x = names["v"], names["x"]
+    w = mt.reshape(mt.exp(x), [2, 3])
     first, second = solution(PIN)
     for programs in [first], [second], [w, w - mt.exp(mt.exp(-w))], [mt.exp(x)], [v - -v, v]:
         assert not lesson.check_pin(programs).passed
+
+
+def test_returning_a_view_of_a_view_is_not_enough(names):
+    assert "3 of 4" in lesson.check_pin([mt.reshape(names["v"], [6])]).headline
 
 
 def test_a_pin_may_use_other_operators():
@@ -65,7 +71,7 @@ def test_a_pin_may_use_other_operators():
         ((RULE, "True"), "wastes memory"),
         ((RULE, "False"), "overwritten"),
         (("all(", "any("), "wastes memory"),
-        (('"squeeze", ', ""), "overwritten"),
+        (('"squeeze", ', ""), "miss the view that `['squeeze']` makes"),
         (('"squeeze"', '"squeeze", "transpose"'), "wastes memory"),
         (('"squeeze"', '"squeeze", "strided_slice"'), "wastes memory"),
         ((RULE, "lesson.operators(kernel) in [[name] for name in reshapes]"), "overwritten"),
@@ -76,6 +82,19 @@ def test_a_pin_may_use_other_operators():
 )
 def test_half_fixes_fail(variant, edit, reply):
     assert reply in lesson.check(variant(FIX, *edit)).headline
+
+
+def test_each_view_that_the_fix_could_miss_is_really_overwritten():
+    class Blind(lesson.Planner):
+        def may_be_view(self, kernel):
+            return False
+
+    for program in lesson.check.cases:
+        passes = lesson._passes_for(program)
+        executable = lesson.compile(program, Blind, passes)
+        inputs = debug.random_inputs(program)
+        is_right = debug.same_value(mt.evaluate(program, *inputs), executable.run(*inputs))
+        assert is_right != any(kernel.is_view for kernel in executable.kernels.values())
 
 
 @pytest.mark.parametrize("rule", ["kernel.is_view", "set(lesson.operators(kernel)) <= reshapes"])
@@ -129,6 +148,11 @@ def test_lifetimes_may_be_found_backwards(answer):
 )
 def test_wrong_checkers_fail(variant, edit):
     assert not lesson.check_transfer(variant(TRANSFER, *edit)).passed
+
+
+def test_wrong_clashes_are_shown_as_they_were_returned():
+    report = lesson.check_transfer(lambda *_: [("a", "b"), ("b", "a")])
+    assert "[('a', 'b'), ('b', 'a')]" in str(report)
 
 
 def test_clashes_may_come_in_any_order(solution):
