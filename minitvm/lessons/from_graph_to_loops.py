@@ -47,9 +47,9 @@ def kernels(program: mt.Expr, fused: bool) -> list[loops.Kernel]:
     return [kernel.loops for kernel in exe.kernels.values() if not kernel.is_view]
 
 
-def show_loops(program: mt.Expr, fused: bool, height: int | None = None) -> views.Panel:
+def show_loops(program: mt.Expr, fused: bool) -> views.Panel:
     """Show the plain loops of a program, with or without fusion."""
-    return views.listing("\n".join(map(str, kernels(program, fused))), height=height)
+    return views.listing("\n".join(map(str, kernels(program, fused))))
 
 
 def accesses(found: Iterable[loops.Kernel]) -> list[Access]:
@@ -111,11 +111,13 @@ def investigate() -> views.View:
             header=["Kernels", "Reads per element", "Writes per element", "Bytes moved"],
             index=names.values(),
         )
-        listing = views.column(show_loops(chain(length, SIZE), fused, 15), title=names[fused])
+        listing = views.column(show_loops(chain(length, SIZE), fused), title=names[fused])
         return views.column(table, times(length), listing)
 
     return views.explore(
-        draw, length=views.slider("Calls", range(1, 6), 3), fused=views.checkbox("Fusion", True)
+        draw,
+        length=views.slider("Calls", range(1, 6), 3),
+        fused=views.checkbox("Show the fused loops", True),
     )
 
 
@@ -148,7 +150,7 @@ def tanh_then_product(outputs: int, fused: bool) -> loops.Kernel:
 
 def investigate_repeats() -> views.View:
     """Force a fusion that FuseOps refuses, and see what it costs as the layer grows."""
-    names = {False: "Stored first", True: "Fused anyway"}
+    names = {False: "Stored first", True: "Fused"}
 
     @cache
     def times(outputs: int) -> views.Panel:
@@ -172,7 +174,7 @@ def investigate_repeats() -> views.View:
     return views.explore(
         draw,
         outputs=views.slider("Rows of w", [1, 4, 16, 64], 16),
-        fused=views.checkbox("Fuse anyway", True),
+        fused=views.checkbox("Show the fused loops", True),
     )
 
 
@@ -183,13 +185,13 @@ def investigate_stops() -> views.View:
     programs = {
         "relu(dense(tanh(x), w))": (
             mt.nn.relu(mt.nn.dense(t, w)),
-            "The product reads each `tanh` four times, so that is stored. The ReLU reads each sum "
-            "once, so it is applied just before the sum is written.",
+            "The product reads each `tanh` once for each of the four rows of `w`, so it is stored. "
+            "The ReLU reads each sum once, so it is applied just before the sum is written.",
         ),
         "x - max(abs(x))": (
             x - mt.max(mt.abs(x)),
             "The maximum reads each `abs` once, so those two are fused. But all six subtractions "
-            "read the maximum, and each of them would have to find it again.",
+            "read the maximum, so it is stored. It has no axes, and so its index is `()`.",
         ),
         "(t, abs(t)), where t = tanh(x)": (
             mt.Tuple([t, mt.abs(t)]),
@@ -203,8 +205,8 @@ def investigate_stops() -> views.View:
         ),
         "tanh(v) + x": (
             mt.tanh(v) + x,
-            "The vector is added to both rows, so each `tanh` is computed twice. `FuseOps` goes by "
-            "the kind of each operator, and counts nothing. Sometimes its guess repeats work.",
+            "`tanh(v)` is added to both rows of `x`, so each `tanh` is computed twice. `FuseOps` "
+            "goes by the kind of each operator and counts nothing, so it can repeat work.",
         ),
     }
 

@@ -36,7 +36,7 @@ def test_a_forced_fusion_repeats_tanh_for_each_row():
     for at in view.positions():
         shown = repr(view.move(**at)).replace(" [current]", "")
         assert "Stored first | 2 | 10,000" in shown
-        assert f"Fused anyway | 1 | {10_000 * at['outputs']:,}" in shown
+        assert f"Fused | 1 | {10_000 * at['outputs']:,}" in shown
 
 
 def test_both_forms_of_the_product_are_right_and_the_count_is_true():
