@@ -224,6 +224,13 @@ check_pin = Pin(
 )
 
 
+def _outline(version: type[Lowering], shape: tuple[int, ...], order: str) -> list[type]:
+    """List the kinds of statement in the loops that sum each row of an array."""
+    schedule, inputs = _rows(np.ones(shape, "int32"))
+    [stage] = version().lower(schedule.reorder(*order), inputs).stages
+    return [type(each) for each in walk(stage.body)]
+
+
 def _judge_loops(version: type[Lowering], case: tuple[str, tuple[int, ...], str]) -> None:
     op, shape, order = case
     x = np.arange(-np.prod(shape), 0, dtype="int32").reshape(shape)
@@ -243,6 +250,10 @@ def _judge_loops(version: type[Lowering], case: tuple[str, tuple[int, ...], str]
         raise Wrong(why, {"Your loops": text, "Error": str(error)}) from None
     evidence = {"your_loops": kernel, "x": x.tolist(), "expected": expected, "actual": actual}
     require(actual == expected, "The result is wrong.", **evidence)
+    if shape == (3, 0):
+        same = _outline(version, shape, order) == _outline(version, (3, 2), order)
+        why = "You treat the extent 0 as a special case, which would miss a `?` that is 0 later."
+        require(same, why, your_loops=text)
 
 
 _SHAPES = [(3, 2), (3, 0), (3, 1), (1, 0), (0, 2), (2, 3, 2), (2, 0, 2), (2, 2, 0)]

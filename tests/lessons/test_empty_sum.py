@@ -12,6 +12,8 @@ PIN, FIX, TRANSFER = (f"empty_sum.{word}" for word in ("pin", "fix", "transfer")
 CLEAR = "*nest(schedule, schedule.tile, [clear]),"
 UPDATE = "*nest(schedule, schedule.inner, [update]),"
 FINISH = "*nest(schedule, schedule.tile, [finish]),"
+EMPTY = "any(x.var.extent == 0 for x in schedule.inner)"
+OLD = "*lesson.before().accumulate(schedule, clear, update, finish),"
 
 
 def row_sums(declared, real=(3, 0), op="sum"):
@@ -91,6 +93,17 @@ def test_a_broken_test_catches_nothing(case):
 def test_half_fixes_fail(variant, edits, complaint):
     report = lesson.check(variant(FIX, *edits))
     assert not report.passed and complaint in str(report)
+
+
+@pytest.mark.parametrize("tail", [OLD, f"*([{FINISH}] if {EMPTY} else [{OLD}]),"])
+def test_a_special_case_for_the_extent_0_fails(variant, tail):
+    special = f"*(nest(schedule, schedule.tile, [clear]) if {EMPTY} else []),"
+    report = lesson.check(variant(FIX, CLEAR, special, UPDATE, "", FINISH, tail))
+    assert not report.passed and "special case" in report.headline
+
+
+def test_a_fix_that_clears_twice_is_still_right(variant):
+    assert lesson.check(variant(FIX, UPDATE, "", FINISH, OLD)).passed
 
 
 def test_a_fix_written_another_way_passes(variant):
