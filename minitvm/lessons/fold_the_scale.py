@@ -99,7 +99,7 @@ def read_source() -> Quiz:
         "`-1`": "No. As written, relu(−1) × 0 is 0. Folded, relu(−1 × 0) is 0 too.",
         "`inf`": "No. Infinity times 0 is NaN, and both programs get to that product.",
         "`-inf`": "Yes. As written, the ReLU turns it into 0 before the scale can meet it. Folded, "
-        "it is multiplied by 0 first, which gives NaN. An identity that holds for every real "
+        "it is multiplied by 0 first, which gives NaN. An equation that holds for every real "
         "number can still fail for a float.",
         "`nan`": "No. Both programs give NaN.",
     }
@@ -150,7 +150,7 @@ def investigate() -> views.View:
 
 def _read_case(case: Any) -> tuple[list[str], list[float]]:
     """Check a case that a learner may have written."""
-    is_pair = len(case) == 2 and all(isinstance(part, list | tuple) for part in case)
+    is_pair = len(case) == 2 and all(isinstance(part, list | tuple | np.ndarray) for part in case)
     require(is_pair, 'A case is a pair of lists, such as `(["relu"], [2, -2])`.')
     steps, scales = map(list, case)
     known = all(step in ("relu", "bias") for step in steps)
@@ -172,7 +172,7 @@ def _judge(version: type[FoldScaleAxis], case: Any) -> None:
     )
     # Our own pass says which folds are required, so a zero behind a ReLU may go either way.
     missed = _operators(folded)["multiply"] > _operators(FoldScaleAxis()(program))["multiply"]
-    require(not missed, "The `multiply` is still there, although folding it is safe.")
+    require(not missed, "This fold is safe, but `can_fold` did not return `True`.")
 
 
 def _half_fix(rule: Callable[[list[mt.Op], Array], Any]) -> type[FoldScaleAxis]:
@@ -183,8 +183,10 @@ def _half_fix(rule: Callable[[list[mt.Op], Array], Any]) -> type[FoldScaleAxis]:
     return HalfFix
 
 
-def _describe(case: Any) -> str:
-    return f"steps:  {case[0]}\nscales: {case[1]}"
+def _as_arguments(case: Any) -> str:
+    """Write a case as `can_fold` is given it, with operators in the place of the steps' names."""
+    path = ["mt.nn.relu" if step == "relu" else "mt.nn.bias_add" for step in case[0]]
+    return f"path = [{', '.join(path)}]\nscale = np.array({case[1]})"
 
 
 _right = after().can_fold
@@ -201,19 +203,22 @@ check_pin = Pin(
             lambda p, s: _right(p, s.mean(keepdims=True))
         ),
         "one that looks only at the last step": _half_fix(lambda p, s: _right(p[-1:], s)),
-        "one that is too timid, and ignores the scales": _half_fix(
+        "one that refuses safe folds, because it looks only at the steps": _half_fix(
             lambda p, s: mt.nn.relu not in p
         ),
-        "one that is too timid, and ignores the steps": _half_fix(
+        "one that refuses safe folds, because it looks only at the scales": _half_fix(
             lambda p, s: _right([mt.nn.relu], s)
         ),
     },
     kind=list[tuple[Any, ...]],
-    show=_describe,
+    show=lambda case: f"steps:  {case[0]}\nscales: {case[1]}",
 )
 
 _PATHS = [list(path) for n in (1, 0, 2, 3) for path in product(["relu", "bias"], repeat=n)]
-_SCALES = [[2, -2], [2, 3], [-2, 3], [-2, -3], [0.5], [-0.5], [3, -1, 3], [0, -1], [1e-9], [-1e-9]]
+_SCALES = [
+    [2, -2], [2, 3], [-2, 3], [-2, -3], [0.5], [-0.5], [0, -1], [1e-9], [-1e-9],
+    [3, 2, 1, -1, 1, 2, 3],
+]  # fmt: skip
 
 check = Check(
     "fold_the_scale.fix",
@@ -226,7 +231,7 @@ check = Check(
     ),
     examples=30,
     kind=type[FoldScaleAxis],
-    show=_describe,
+    show=_as_arguments,
 )
 
 _X = mt.var("x", shape=(2, 3))

@@ -85,8 +85,8 @@ def read_source() -> Quiz:
 
 
 def _values(a: int, b: int, m: int) -> Any:
-    """Return `(a * i + b) % m` for each `i` below `m`. After that the values repeat."""
-    return (a * np.arange(m) + b) % m
+    """Return `(a * i + b) % m` for each `i` below `m`, or for the first million of them."""
+    return (a * np.arange(min(m, 1_000_000)) + b) % m
 
 
 def _draw_kernel(bounds: type[Bounds], a: int, b: int, m: int) -> views.Panel:
@@ -145,14 +145,32 @@ def _right(a: int, b: int, m: int) -> Range:
     return after().remainder(a, b, m)
 
 
+def _formula(case: tuple[int, int, int]) -> str:
+    return "({} * i + {}) % {}".format(*case).replace("+ -", "- ")
+
+
+def _must_accept(sound: Remainder, test: Callable[[Remainder], object]) -> None:
+    last = {}
+
+    def recorded(a: int, b: int, m: int) -> Range:
+        claim = sound(a, b, m)
+        last["The last range that it was given"] = (
+            f"{claim.low} to {claim.high}, both included, for {_formula((a, b, m))}"
+        )
+        return claim
+
+    try:
+        test(recorded)
+    except AssertionError:
+        raise Wrong("Your test rejects a version that is sound.", last) from None
+
+
 def _judge_test(remainder: Remainder, test: Callable[[Remainder], object]) -> None:
-    test(remainder)
     if remainder is _right:
-        try:
-            test(lambda a, b, m: Range(0, m - 1))
-        except AssertionError:
-            message = "Your test rejects the range from 0 to m − 1, which is loose but true."
-            raise Wrong(message) from None
+        _must_accept(_right, test)
+        _must_accept(lambda a, b, m: Range(-1, m), test)
+    else:
+        test(remainder)
 
 
 def _first_four(a: int, b: int, m: int) -> Range:
@@ -173,7 +191,9 @@ check_pin = Pin(
     _right,
     {
         "the version before the commit": before().remainder,
-        "one that puts the old ends in order": lambda *x: Range(*sorted(before().remainder(*x))),
+        "one that puts the old ends in order": lambda a, b, m: Range(
+            *sorted(before().remainder(a, b, m))
+        ),
         "one whose low end can be too high": lambda a, b, m: Range(b % m, m - 1),
         "one whose high end can be too low": lambda a, b, m: Range(0, m - gcd(a, m)),
         "one that looks at only four values of i": _first_four,
@@ -189,7 +209,7 @@ def _require_exact(claim: Any, values: Any, variable: str, first: int = 0) -> No
     whole = is_pair and all(isinstance(end, Integral) for end in claim)
     require(whole, "Expected two whole numbers, the low end and the high end.", your_range=claim)
     low, high = map(int, claim)
-    yours = {"Your range": f"{low} to {high}"}
+    yours = {"Your range": f"{low} to {high}" + (", which is empty" if low > high else "")}
     for n in np.flatnonzero((values < low) | (values > high))[:1]:
         missed = {"Left out": f"{values[n]}, when {variable} = {first + n}"}
         raise Wrong("The range is false: it leaves out a value.", yours | missed)
@@ -210,20 +230,22 @@ check = Check(
     _judge_bounds,
     [
         (4, 3, 6),
-        *[(a, b, m) for m in range(1, 9) for a in range(9) for b in (*range(9), -1, -2, -7)],
+        *product((*range(1, 9), 0), (*range(9), -1, -2, -7), range(8, 0, -1)),
         (320, 255, 256),
         (6, 5, 1_000_000),
+        (10**12, 10**12 + 5, 10**15),  # Only 1,000 values, but an `m` too large for any array.
     ],
     st.tuples(st.integers(0, 400), st.integers(-400, 400), st.integers(1, 400)),
     kind=type[Bounds],
-    steps=STEPS,  # Too few to try every value of the largest case.
-    show=lambda case: "({} * i + {}) % {}".format(*case),
+    steps=STEPS,  # Too few to try a million values.
+    show=_formula,
 )
 
 
 def _judge_interval(remainder_range: Any, case: tuple[int, int, int]) -> None:
     low, high, m = case
-    _require_exact(remainder_range(*case), np.arange(low, high + 1) % m, "x", low)
+    values = np.arange(low, min(high + 1, low + m)) % m  # After `m` of them, they repeat.
+    _require_exact(remainder_range(*case), values, "x", low)
 
 
 check_transfer = Check(
@@ -241,6 +263,7 @@ check_transfer = Check(
             for n in range(7)
         ],
         (1_000_001, 1_999_998, 1_000_000),
+        (3, 10**15, 8),
     ],
     st.tuples(st.integers(-200, 200), st.integers(0, 60), st.integers(1, 60)).map(
         lambda drawn: (drawn[0], drawn[0] + drawn[1], drawn[2])

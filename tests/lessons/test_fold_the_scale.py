@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import minitvm as mt
+from minitvm import networks
 from minitvm.lessons import fold_the_scale as lesson
 
 PIN, FIX, TRANSFER = (f"fold_the_scale.{word}" for word in ("pin", "fix", "transfer"))
@@ -31,6 +32,18 @@ def test_without_the_relu_both_fold_and_are_right(right_options):
     assert "[-6, 2]" in right
 
 
+def test_no_scale_of_resnet_has_a_step_to_pass():
+    paths = []
+
+    class Records(lesson.before):
+        def can_fold(self, path, scale):
+            paths.append(path)
+            return False
+
+    Records()(mt.transform.FoldConstant()(mt.transform.SimplifyInference()(networks.resnet18())))
+    assert paths == [[]] * 20
+
+
 def test_only_the_pass_after_the_commit_passes(starter):
     assert lesson.check(lesson.after).passed
     assert repr(lesson.check(starter(FIX))) == repr(lesson.check(lesson.before))
@@ -49,6 +62,10 @@ def test_only_the_pass_after_the_commit_passes(starter):
 def test_weak_pins_fail(cases):
     assert "You catch" in lesson.check_pin(cases).headline
     assert not lesson.check_pin(cases).passed
+
+
+def test_scales_may_be_an_array(variant):
+    assert lesson.check_pin(variant(PIN, "[2, 3]", "np.array([2, 3])")).passed
 
 
 @pytest.mark.parametrize(
@@ -82,6 +99,9 @@ def test_a_malformed_case_is_explained(case, advice):
                 "(scale >= 0).any()",
                 "scale.prod() >= 0",
                 "scale[-1] >= 0",
+                "(scale[:2] >= 0).all()",
+                "(scale[-2:] >= 0).all()",
+                "scale[0] >= 0 and scale[-1] >= 0",
                 "scale.min() >= 1",
                 "scale.min() > -1e-6",
                 "scale.min() >= 0 or scale.max() < 0",
@@ -92,6 +112,17 @@ def test_a_malformed_case_is_explained(case, advice):
 def test_half_fixes_fail(variant, rule):
     report = lesson.check(variant(FIX, RULE, rule))
     assert not report.passed and "at random" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ("'relu' not in path or (scale >= 0).all()", "path = [mt.nn.relu]"),
+        ("None", "did not return `True`"),
+    ],
+)
+def test_a_slip_in_the_fix_is_explained(variant, rule, advice):
+    assert advice in str(lesson.check(variant(FIX, RULE, rule)))
 
 
 def test_a_fix_that_refuses_zero_passes(variant):

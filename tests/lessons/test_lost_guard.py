@@ -51,7 +51,7 @@ def test_with_a_short_array_the_old_loops_read_past_its_end():
 
 def test_after_passes_and_the_starter_is_before(starter):
     assert lesson.check(lesson.after).passed
-    assert "leaves out" in lesson.check(lesson.before).headline
+    assert "3 to 1, which is empty" in str(lesson.check(lesson.before))
     numbers = [(a, b, m) for a in range(9) for b in range(-4, 9) for m in range(1, 9)]
     printed, old = starter(FIX)(), lesson.before()
     assert all(printed.remainder(*x) == old.remainder(*x) for x in numbers)
@@ -65,8 +65,10 @@ def test_after_passes_and_the_starter_is_before(starter):
         ((" <= high", ""), "Missed: one whose high end"),
         (("in range(m)", "in range(4)"), "Missed: one that looks at only four"),
         (("low <= (a * i + b) % m <= high", "low <= high"), "Missed: one that puts the old"),
-        (("<= high,", "<= high and high - low == m - gcd(a, m),"), "loose but true"),
-        (("<= high", "< high"), "must work with the right version"),
+        (("<= high,", "<= high and high - low == m - gcd(a, m),"), "that is sound"),
+        (("assert low", "assert 0 <= low"), "-1 to 1, both included"),
+        (("<= high,", "<= high < m,"), "that is sound"),
+        (("<= high", "< high"), "0 to 0, both included, for (0 * i - 8) % 1"),
     ],
 )
 def test_weak_or_strict_tests_fail(variant, edit, complaint):
@@ -95,6 +97,16 @@ def test_a_larger_test_passes(variant):
 def test_half_fixes_fail(variant, result, complaint):
     report = lesson.check(variant(FIX, "Range(low, low + m - step)", result))
     assert complaint in report.headline and "at random" not in str(report)
+
+
+def test_brute_force_in_numpy_fails(variant):
+    ends = "Range(*[f({} % m) for f in (np.min, np.max)])"
+    imported = "import numpy as np\n"
+    fix = ["Range(low, low + m - step)", ends.format("(a * np.arange(m) + b)")]
+    assert "MemoryError" in str(lesson.check(variant(FIX, "class ", imported + "class ", *fix)))
+    transfer = ["Range(0, m - 1)", ends.format("np.arange(low, high + 1)")]
+    report = lesson.check_transfer(variant(TRANSFER, "def ", imported + "def ", *transfer))
+    assert "MemoryError" in str(report)
 
 
 def test_leaving_the_work_to_the_compiler_fails(answer):
