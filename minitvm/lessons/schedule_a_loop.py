@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from minitvm import loops, views
+from minitvm.errors import Error
 from minitvm.ir.types import Array
 from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Report, Wrong, compare, require, try_out
@@ -40,6 +41,7 @@ TOY_CACHE = costs.Cache(sets=1, ways=8, line_bytes=16)
 MOST_LINES = 600_000
 
 _SIDE, _PER_LINE, _CELL = 8, TOY_CACHE.line_bytes // 4, 40
+_FARTHEST = 9
 
 
 def square(side: int, transposed: bool) -> loops.Tensor:
@@ -209,7 +211,12 @@ def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
 def _judge_tile(candidate: Steps, _: None) -> None:
     schedule = apply_steps(candidate, square(2000, transposed=True))
     lines = costs.count(lowered(schedule).stages, CACHE).lines
-    message = f"It fetches about {lines:,} lines, and the limit is {MOST_LINES:,}."
+    message = f"It fetches about {lines + -lines % 1000:,} lines, and the limit is {MOST_LINES:,}. "
+    axes = [name[0] for name in schedule.names]
+    if axes in (sorted(axes), sorted(axes, reverse=True)):
+        message += "These loops finish a whole row or column before they start the next."
+    else:
+        message += "Do the innermost loops use whole lines, and few enough to stay in the cache?"
     require(lines <= MOST_LINES, message, your_loops=lowered(schedule))
 
 
@@ -218,6 +225,8 @@ def in_place(offset: Sequence[int], order: Sequence[int]) -> Array:
 
     `order` lists the axes from the outermost loop to the innermost.
     """
+    if max(map(abs, offset)) > _FARTHEST:
+        raise Error(f"The offset {offset} is too large to run. Work it out from the numbers alone.")
     x = np.zeros([2 * abs(distance) + 1 for distance in offset], "int32")
     for counters in product(*[range(x.shape[axis]) for axis in order]):
         here = tuple(counters[list(order).index(axis)] for axis in range(x.ndim))
@@ -230,11 +239,14 @@ def in_place(offset: Sequence[int], order: Sequence[int]) -> Array:
 def _judge_legal(candidate: Any, case: tuple[tuple[int, ...], tuple[int, ...]]) -> None:
     (offset, order), said = case, candidate(*case)
     require(isinstance(said, bool | np.bool_), "Return `True` or `False`.", your_result=said)
-    old, new = in_place(offset, sorted(order)), in_place(offset, order)
+    near = tuple(np.clip(offset, -_FARTHEST, _FARTHEST))  # It has the same answer, and can be run.
+    old, new = in_place(near, sorted(order)), in_place(near, order)
     if said != np.array_equal(old, new):
         truth = "changes the result" if said else "gives the same result"
         results = {"In the first order": str(old), "In the new order": str(new)}
-        raise Wrong(f"You return `{said}`, but the new order {truth}.", results)
+        raise Wrong(
+            f"You return `{said}`, but the new order {truth}.", results if near == offset else {}
+        )
 
 
 def _show_reorder(case: tuple[tuple[int, ...], tuple[int, ...]]) -> str:
@@ -267,6 +279,7 @@ _REORDERS = [
     *product(product((0, -1, 1), repeat=3), permutations(range(3))),
     ((0, 0, -1, 1), (0, 1, 3, 2)),
     ((0, 1, -1, 2), (0, 3, 2, 1)),
+    *[(offset, (1, 0)) for offset in [(1, -5000), (-5000, -1)]],
 ]
 
 check_fetches = Check(

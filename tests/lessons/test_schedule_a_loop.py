@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from minitvm import loops
@@ -54,6 +55,11 @@ def test_schedules_that_fetch_lines_again_fail(steps):
     assert "the limit is 600,000" in lesson.check_tile(steps).headline
 
 
+def test_a_split_alone_is_told_apart_from_a_tile_of_the_wrong_size():
+    assert "a whole row" in lesson.check_tile(lambda s: s.split("i", 32).split("j", 32)).headline
+    assert "whole lines" in lesson.check_tile(blocks(4, 4)).headline
+
+
 def test_a_schedule_of_something_else_is_refused():
     other = loops.Schedule(lesson.square(8, transposed=True))
     for steps in lambda s: other, lambda s: None:
@@ -73,6 +79,22 @@ def test_a_schedule_of_something_else_is_refused():
 )
 def test_wrong_tests_of_a_reorder_fail(rule):
     assert not lesson.check_legal(rule).passed
+
+
+def test_running_the_loops_fails():
+    def may_reorder(offset, order):
+        old, new = lesson.in_place(offset, sorted(order)), lesson.in_place(offset, order)
+        return np.array_equal(old, new)
+
+    assert "from the numbers alone" in repr(lesson.check_legal(may_reorder))
+
+
+def test_assuming_a_length_for_the_rows_fails():
+    def may_reorder(offset, order):
+        moved = [offset[axis] for axis in order]
+        return (np.polyval(offset, 100) < 0) == (np.polyval(moved, 100) < 0)
+
+    assert "changes the result" in lesson.check_legal(may_reorder).headline
 
 
 def test_comparing_the_first_signs_passes():
