@@ -22,8 +22,7 @@ from minitvm.loops.scalars import Load, Scalar, Var
 from minitvm.loops.statements import Block, For, If, Stage, Store
 from minitvm.loops.traversal import loads
 
-REGISTERS = 13
-"""Vector registers that can hold values for a whole loop. Three more take the values passing by."""
+REGISTERS = 16
 
 
 class Cache(NamedTuple):
@@ -68,6 +67,18 @@ def count(stages: Iterable[Stage], cache: Cache, lanes: int = 1) -> Counts:
             updates = written in set(loads(store.value))
             total += *_instructions(loops, places, updates, lanes), _lines(loops, places, cache)
     return Counts(*map(round, total))
+
+
+def gathered(stage: Stage) -> list[str]:
+    """Name the arrays that a vectorized loop reads, but not from neighbouring elements."""
+    names = []
+    for loops, store in _stores(stage.body, []):
+        if loops and loops[-1].kind == "vectorized":
+            for element in loads(store.value):
+                place = _Place.of(element)
+                if place.strides.get(loops[-1].var, place.size) != place.size:
+                    names.append(element.tensor.name)
+    return names
 
 
 def _stores(block: Block, around: list[For]) -> Iterator[tuple[list[For], Store]]:
@@ -137,6 +148,16 @@ def _steps(loop: For, lanes: int) -> int:
     return ceil(loop.var.extent / lanes) if is_vector else loop.var.extent
 
 
+def registers(tile: Sequence[int]) -> int:
+    """Count the registers that a tile needs, from the steps of its loops, outermost first.
+
+    A tile of 4 rows by 2 vectors needs 11: eight for the sums, two for the vectors that every row
+    uses, and one for the number that the row in hand multiplies them by.
+    """
+    steps = [n for n in tile if n > 1]
+    return prod(steps) + prod(steps[1:]) + 1
+
+
 def _instructions(
     loops: list[For], places: list[_Place], updates: bool, lanes: int
 ) -> tuple[int, int]:
@@ -150,7 +171,8 @@ def _instructions(
     arithmetic = prod(_steps(loop, lanes) for loop in loops)
     widths = [place.instructions(written_out, lanes) for place in places]
     stays = [bool(real) and real[-1].var not in place.strides for place in places]
-    fits = widths[0] + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
+    tile = [_steps(loop, lanes) for loop in written_out[::-1] if loop.var in places[0].strides]
+    fits = registers(tile) + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
     moved = []
     for place, width in zip(places, widths, strict=True):
         outside = list(real)

@@ -125,7 +125,7 @@ def race(*steps: Steps) -> views.Panel | Report:
         return ready
     seconds = {name: _seconds(kernel) for name, (_, kernel) in ready.items()}
     counted = {name: each for name, (each, _) in ready.items()}
-    note = views.text(f"The counts are for 8 lanes. The times are for your CPU's {lanes}.")
+    note = views.text(f"The counts are for a CPU with 8 lanes. Yours, which we timed, has {lanes}.")
     table = beside_counts(seconds | {"NumPy": numpy_seconds()}, counted, HEADER)
     return views.column(table, Measured(note, ""))
 
@@ -135,20 +135,21 @@ def tile_shapes() -> views.View:
 
     def draw(rows: int, vectors: int) -> views.Panel:
         sums, loads = rows * vectors, rows + vectors
-        if sums <= costs.REGISTERS:
+        wanted = costs.registers([rows, vectors])
+        if wanted <= costs.REGISTERS:
             verdict = views.text(f"Loads for each multiply-add: {loads / sums:.2f}.", "marked")
         else:
-            verdict = views.text("The sums do not fit, so they go to memory and back.", "bad")
+            verdict = views.text("The sums do not fit, so they must go to memory and back.", "bad")
         grid = views.table(
             [["total += a * b"] * vectors] * rows,
             header=[f"b: vector {n} of B[k]" for n in range(vectors)],
             index=[f"a: A[{n}, k]" for n in range(rows)],
         )
-        words = f"{loads} loads feed {plural(sums, 'multiply-add')}"
-        words += f". Registers for sums: {sums} wanted, and {costs.REGISTERS} to be had."
+        words = f"{loads} loads feed {plural(sums, 'multiply-add')}. "
+        words += f"The tile needs {wanted} of the {costs.REGISTERS} registers."
         return views.column(words, verdict, grid)
 
-    rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", range(1, 5), 1)
+    rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", [1, 2, 4], 1)
     return views.explore(draw, rows=rows, vectors=vectors)
 
 
@@ -179,9 +180,9 @@ def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Pa
     seconds = best_times(partial(yours.run, image), partial(network.run, image), patience=0.3)
     times = dict(zip(["With yours", "With the compiler's"], seconds, strict=True))
     table = beside_counts(times, {"With yours": counts(schedules[0], LANES[0])}, HEADER)
-    verdict = f"The two networks {'agree' if agree else 'do not agree'} on the probabilities."
+    verdict = f"The two networks {'agree' if agree else 'do not agree'} on the result."
     note = "The counts are for your kernel and 8 lanes. The times are for the whole network."
-    return views.column(table, note, views.text(verdict, "good" if agree else "bad"))
+    return views.column(table, note, verdict if agree else views.text(verdict, "bad"))
 
 
 def predict() -> views.quizzes.Quiz:
@@ -226,25 +227,29 @@ def _judge(make: Callable[[], loops.Tensor], limits: Limits, steps: Steps, lanes
         "of two. LLVM makes slow code of that. Split it by `lanes`, and unroll the outer part.",
     )
     fewest = prod(axis.extent for axis in (*tensor.axes, *tensor.reduce_axes)) / lanes
-    most = limits.arithmetic * fewest, limits.loads_and_stores * fewest, limits.lines
+    scaled = limits.arithmetic * fewest, limits.loads_and_stores * fewest, limits.lines
+    most = [round(limit, -5) for limit in scaled]
     found = counts(schedule, lanes)
     over = [name for name, n, limit in zip(HEADER, found, most, strict=True) if n > limit]
     if over:
         message = f"It is over the limit for {', and for '.join(over).lower()}."
-        if over == ["Loads and stores"] and limits.loads_and_stores < 2:
+        if "Loads and stores" in over and (apart := costs.gathered(lowered(schedule).stages[-1])):
+            message += f" The lanes of `{last.var.name}` are not neighbours in `{apart[0]}`."
+        elif over == ["Loads and stores"] and limits.loads_and_stores < 2:
             message += _about_the_sums(schedule, lanes)
         raise Wrong(message, _side_by_side(found, most), {"Your loops": str(lowered(schedule))})
 
 
 def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
-    """Say why a tile's sums are not in registers, if they are not."""
+    """Say why a tile makes too many loads and stores."""
     tile = [loop for loop in schedule.tile if loop.var.extent > 1]
     for loop in tile:
         if loop.kind == "range":
             return f" `{loop.var.name}` is a loop inside the sum, so `total` stays in memory."
-    wanted = prod(ceil(x.var.extent / (lanes if x.kind == "vectorized" else 1)) for x in tile)
-    too_many = f" The sums want {wanted} registers, and only {costs.REGISTERS} are to be had."
-    return too_many if wanted > costs.REGISTERS else ""
+    steps = [ceil(x.var.extent / (lanes if x.kind == "vectorized" else 1)) for x in tile]
+    if (wanted := costs.registers(steps)) > costs.REGISTERS:
+        return f" The tile needs {wanted} registers, and there are {costs.REGISTERS}."
+    return f" Each load feeds too few multiply-adds, with {plural(prod(steps), 'sum')} in the tile."
 
 
 def _side_by_side(found: Sequence[int], most: Sequence[float]) -> Mapping[str, str]:

@@ -5,7 +5,7 @@ import pytest
 
 import minitvm as mt
 from minitvm import loops
-from minitvm.lessons.costs import Cache, count, fetches
+from minitvm.lessons.costs import Cache, count, fetches, gathered, registers
 from minitvm.loops.checked import Access
 
 N = 32
@@ -93,6 +93,22 @@ def test_instructions_for_each_full_vector_of_products(schedule, arithmetic, mov
     # Clearing and storing the tiles add a little.
     assert arithmetic <= found.arithmetic / fewest <= arithmetic * 1.2
     assert moved <= found.loads_and_stores / fewest <= moved * 1.25
+
+
+@pytest.mark.parametrize(
+    ("steps", "wanted"), [((4, 2), 11), ((4, 3), 16), ((3, 4), 17), ((14, 1), 16), ((1, 14), 16)]
+)
+def test_a_tile_needs_registers_for_what_it_loads_too(steps, wanted):
+    assert registers(steps) == wanted
+
+
+def test_only_a_vector_down_a_column_is_gathered():
+    def names(schedule):
+        return gathered(loops.lower(schedule, [A, B]).stages[-1])
+
+    down = PRODUCT.reorder("j", "k", "i").vectorize("i")
+    assert names(down) == ["A"]
+    assert names(down.pack("A")) == names(tile(4, 8)) == names(PRODUCT) == []
 
 
 def test_a_vector_of_three_registers_counts_as_no_vector():

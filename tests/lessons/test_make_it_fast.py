@@ -34,7 +34,7 @@ def test_the_verdicts_need_no_cpu(solution, monkeypatch):
     assert lesson.check_convolution(convolve).passed
 
 
-@pytest.mark.parametrize("shape", [(6, 2), (4, 3), (3, 4), (5, 2)])
+@pytest.mark.parametrize("shape", [(6, 2), (4, 3), (2, 4), (5, 2)])
 def test_other_good_tiles_pass(shape):
     assert lesson.check_pack(tile(*shape)).passed
 
@@ -46,8 +46,9 @@ def test_other_good_tiles_pass(shape):
         (('.pack("B")', '.pack("A")'), "lines fetched"),
         (('"j_outer", "i_outer"', '"i_outer", "j_outer"'), "lines fetched"),
         (('.unroll("i_inner")', ""), "`i_inner` is a loop inside the sum"),
-        (('"i", 4', '"i", 8'), "want 16 registers"),
-        (('"i", 4', '"i", 2'), "loads and stores"),
+        (('"i", 4', '"i", 8'), "needs 19 registers"),
+        (('"i", 4', '"i", 3', "2 * lanes", "4 * lanes"), "needs 17 registers"),
+        (('"i", 4', '"i", 2'), "with 4 sums in the tile"),
         (('.vectorize("j_inner")', '.unroll("j_inner")'), "arithmetic"),
         (("2 * lanes", "8"), "over the limit"),
         (("2 * lanes", "3 * lanes"), "not a power of two"),
@@ -62,7 +63,16 @@ def test_vectors_down_a_column_fail():
         s = s.split("i", lanes).reorder("i_outer", "j", "k", "i_inner")
         return s.vectorize("i_inner")
 
-    assert "loads and stores" in lesson.check_vectors(steps).headline
+    assert "not neighbours in `A`" in lesson.check_vectors(steps).headline
+
+
+def test_weights_that_are_not_packed_are_named(variant):
+    report = lesson.check_convolution(variant(CONVOLUTION, '.pack("p1")', ""))
+    assert "not neighbours in `p1`" in report.headline
+
+
+def test_a_whole_row_may_be_one_vector():
+    assert lesson.check_vectors(lambda s, lanes: s.reorder("k", "j").vectorize("j")).passed
 
 
 @pytest.mark.parametrize(
@@ -70,7 +80,6 @@ def test_vectors_down_a_column_fail():
     [
         (('"x", 4', '"x", 7', "2 * lanes", "lanes"), True),
         (('"c_outer", "y", "x_outer"', '"y", "c_outer", "x_outer"'), True),
-        (('.pack("p1")', ""), False),
         (('.unroll("x_inner")', ""), False),
         (('"x", 4', '"x", 1'), False),
     ],
@@ -97,7 +106,9 @@ def test_the_convolution_that_is_judged_is_the_networks(solution):
     real = lesson.spoil(network).kernels[lesson.SLOW_KERNEL].schedule
     assert repr(lowered(real)) == repr(lowered(loops.Schedule(lesson.convolution())))
     image = np.ones((1, 3, 224, 224), "float32")
-    assert "networks agree" in repr(lesson.mend(network, solution(CONVOLUTION), image))
+    shown = repr(lesson.mend(network, solution(CONVOLUTION), image))
+    assert "networks agree" in shown
+    assert "[good]" not in shown  # Even the starter agrees, so that earns no tick.
     assert "Return the schedule" in lesson.mend(network, lambda s, lanes: None, image).headline
 
 
