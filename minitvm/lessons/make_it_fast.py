@@ -146,7 +146,7 @@ def tile_shapes() -> views.View:
             index=[f"a: A[{n}, k]" for n in range(rows)],
         )
         words = f"{loads} loads feed {plural(sums, 'multiply-add')}. "
-        words += f"The tile needs {wanted} of the {costs.REGISTERS} registers."
+        words += f"The tile needs {wanted} registers, and there are {costs.REGISTERS}."
         return views.column(words, verdict, grid)
 
     rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", [1, 2, 4], 1)
