@@ -19,6 +19,7 @@ from minitvm.loops.bounds import Bounds
 from minitvm.loops.checked import Access
 from minitvm.loops.linear import Linear
 from minitvm.loops.scalars import Load, Scalar, Var
+from minitvm.loops.schedule import Loop
 from minitvm.loops.statements import Block, For, If, Stage, Store
 from minitvm.loops.traversal import loads
 
@@ -114,7 +115,7 @@ class _Place(NamedTuple):
         Steps that want the same element share a load. Only neighbours can be loaded as a vector.
         """
         return prod(
-            _steps(loop, lanes if self.strides[loop.var] == self.size else 1)
+            steps_of(loop, lanes if self.strides[loop.var] == self.size else 1)
             for loop in written_out
             if loop.var in self.strides
         )
@@ -143,7 +144,8 @@ def is_awkward(width: int, lanes: int) -> bool:
     return width > lanes and width.bit_count() > 1
 
 
-def _steps(loop: For, lanes: int) -> int:
+def steps_of(loop: For | Loop, lanes: int) -> int:
+    """Count a loop's steps. A vectorized one takes a step for each register that it fills."""
     is_vector = loop.kind == "vectorized" and not is_awkward(loop.var.extent, lanes)
     return ceil(loop.var.extent / lanes) if is_vector else loop.var.extent
 
@@ -168,10 +170,10 @@ def _instructions(
     """
     written_out = [*takewhile(lambda loop: loop.kind in ("unrolled", "vectorized"), loops[::-1])]
     real = loops[: len(loops) - len(written_out)]
-    arithmetic = prod(_steps(loop, lanes) for loop in loops)
+    arithmetic = prod(steps_of(loop, lanes) for loop in loops)
     widths = [place.instructions(written_out, lanes) for place in places]
     stays = [bool(real) and real[-1].var not in place.strides for place in places]
-    tile = [_steps(loop, lanes) for loop in written_out[::-1] if loop.var in places[0].strides]
+    tile = [steps_of(loop, lanes) for loop in written_out[::-1] if loop.var in places[0].strides]
     fits = registers(tile) + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
     moved = []
     for place, width in zip(places, widths, strict=True):

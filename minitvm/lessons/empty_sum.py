@@ -14,12 +14,12 @@ from minitvm import loops, views
 from minitvm.ir import Op
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
-from minitvm.loops.cpus import Cpu
+from minitvm.lessons.from_graph_to_loops import PlainLoops
 from minitvm.loops.lowering import Lowering, nest
 from minitvm.loops.scalars import const, limits
 from minitvm.loops.schedule import Schedule
 from minitvm.loops.statements import Block, If, Statement, Store, walk
-from minitvm.native import NativeCompiler, NativeExecutable, Recipe, Scheduler
+from minitvm.native import NativeCompiler, NativeExecutable, Recipe
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
@@ -87,14 +87,6 @@ class _OnUsedMemory(Lowering):
         return [*nest(schedule, schedule.tile, [litter]), *as_usual]
 
 
-class _PlainLoops(Scheduler):
-    def __init__(self) -> None:
-        self.threads, self.cpu = 1, Cpu("", "", "")  # To look one up would need llvmlite.
-
-    def schedule(self, tensor: loops.Tensor, constants: object) -> Schedule:
-        return Schedule(tensor)
-
-
 def compile(
     mod: mt.IRModule,
     version: type[Lowering],
@@ -107,7 +99,7 @@ def compile(
         patched: dict[Any, Any] = {name: patch(mod).visit(each) for name, each in mod.items()}
         mod = mt.IRModule(patched)
     lowering = version() if leftover is None else _OnUsedMemory(version(), leftover)
-    return NativeCompiler(Recipe(_PlainLoops(), lowering, checked=True)).compile(mod)
+    return NativeCompiler(Recipe(PlainLoops(), lowering, checked=True)).compile(mod)
 
 
 def predict() -> Quiz:

@@ -13,11 +13,11 @@ from minitvm.errors import plural
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.loops.checked import Access
+from minitvm.loops.cpus import Cpu
 from minitvm.loops.scalars import Apply
 from minitvm.loops.traversal import post_order
 from minitvm.native import NativeCompiler, Recipe, Scheduler
 from minitvm.views.quizzes import Quiz
-from minitvm.views.timing import bars, best_times
 
 __all__ = [
     "check_compute",
@@ -32,7 +32,12 @@ __all__ = [
 ]
 
 
-class _PlainLoops(Scheduler):
+class PlainLoops(Scheduler):
+    """Leaves every compute its plain loops, for reading and for the checked run."""
+
+    def __init__(self) -> None:
+        self.threads, self.cpu = 1, Cpu("", "", "")  # To look one up would need llvmlite.
+
     def schedule(self, tensor: loops.Tensor, constants: Container[loops.Tensor]) -> loops.Schedule:
         return loops.Schedule(tensor)
 
@@ -43,7 +48,7 @@ def _passes(fused: bool) -> list[mt.transform.Pass]:
 
 def kernels(program: mt.Expr, fused: bool) -> list[loops.Kernel]:
     """Compile a program, and return each kernel's loops before any is rearranged for speed."""
-    exe = NativeCompiler(Recipe(_PlainLoops(), checked=True)).compile(program, _passes(fused))
+    exe = NativeCompiler(Recipe(PlainLoops(), checked=True)).compile(program, _passes(fused))
     return [kernel.loops for kernel in exe.kernels.values() if not kernel.is_view]
 
 
@@ -95,8 +100,8 @@ def investigate() -> views.View:
     @cache
     def times(length: int) -> views.Panel:
         exes = [mt.vm.compile(chain(length, SIZE), _passes(x), target="llvm") for x in names]
-        seconds = best_times(*[partial(exe.run, *inputs) for exe in exes], patience=0.15)
-        return bars(dict(zip(names.values(), seconds, strict=True)))
+        runs = [partial(exe.run, *inputs) for exe in exes]
+        return views.timings(dict(zip(names.values(), runs, strict=True)), patience=0.15)
 
     def counts(length: int, fused: bool) -> list[object]:
         found = kernels(chain(length, 1), fused)
@@ -156,7 +161,7 @@ def investigate_repeats() -> views.View:
     def times(outputs: int) -> views.Panel:
         both = [tanh_then_product(outputs, fused) for fused in names]
         runs = [partial(loops.build(k), *[_noise(*x.shape) for x in k.inputs]) for k in both]
-        return bars(dict(zip(names.values(), best_times(*runs, patience=0.1), strict=True)))
+        return views.timings(dict(zip(names.values(), runs, strict=True)), patience=0.1)
 
     def draw(outputs: int, fused: bool) -> views.Panel:
         both = [tanh_then_product(outputs, each) for each in names]

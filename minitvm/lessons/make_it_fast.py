@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from math import ceil, inf, prod
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -94,18 +94,22 @@ def numpy_seconds() -> float:
     return float(subprocess.check_output([sys.executable, "-c", _NUMPY], env=one_thread))
 
 
+_SLOW = 0.1  # Seconds.
 _best: dict[str, float] = {}
 """The best time so far of each kernel, by its text."""
 
 
 def _seconds(kernel: loops.Kernel) -> float:
     """Time a kernel. A slow one is run only once, however many tables it appears in."""
-    text, run = repr(kernel), ready_to_run(kernel)
+    text = repr(kernel)
+    if _best.get(text, 0) >= _SLOW:
+        return _best[text]
+    run = ready_to_run(kernel)
     if text not in _best:
         start = time.perf_counter()
         run()
         _best[text] = time.perf_counter() - start
-    if _best[text] < 0.1:
+    if _best[text] < _SLOW:
         _best[text] = min(_best[text], *best_times(run, patience=0.05))
     return _best[text]
 
@@ -232,12 +236,13 @@ def _judge(make: Callable[[], loops.Tensor], limits: Limits, steps: Steps, lanes
     found = counts(schedule, lanes)
     over = [name for name, n, limit in zip(HEADER, found, most, strict=True) if n > limit]
     if over:
+        kernel = lowered(schedule)
         message = f"It is over the limit for {', and for '.join(over).lower()}."
-        if "Loads and stores" in over and (apart := costs.gathered(lowered(schedule).stages[-1])):
+        if "Loads and stores" in over and (apart := costs.gathered(kernel.stages[-1])):
             message += f" The lanes of `{last.var.name}` are not neighbours in `{apart[0]}`."
         elif over == ["Loads and stores"] and limits.loads_and_stores < 2:
             message += _about_the_sums(schedule, lanes)
-        raise Wrong(message, _side_by_side(found, most), {"Your loops": str(lowered(schedule))})
+        raise Wrong(message, _side_by_side(found, most), {"Your loops": str(kernel)})
 
 
 def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
@@ -246,7 +251,7 @@ def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
     for loop in tile:
         if loop.kind == "range":
             return f" `{loop.var.name}` is a loop inside the sum, so `total` stays in memory."
-    steps = [ceil(x.var.extent / (lanes if x.kind == "vectorized" else 1)) for x in tile]
+    steps = [costs.steps_of(loop, lanes) for loop in tile]
     if (wanted := costs.registers(steps)) > costs.REGISTERS:
         return f" The tile needs {wanted} registers, and there are {costs.REGISTERS}."
     return f" Each load feeds too few multiply-adds, with {plural(prod(steps), 'sum')} in the tile."

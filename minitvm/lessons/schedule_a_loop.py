@@ -210,14 +210,15 @@ def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
 
 def _judge_tile(candidate: Steps, _: None) -> None:
     schedule = apply_steps(candidate, square(2000, transposed=True))
-    lines = costs.count(lowered(schedule).stages, CACHE).lines
+    kernel = lowered(schedule)
+    lines = costs.count(kernel.stages, CACHE).lines
     message = f"It fetches about {lines + -lines % 1000:,} lines, and the limit is {MOST_LINES:,}. "
     axes = [name[0] for name in schedule.names]
     if axes in (sorted(axes), sorted(axes, reverse=True)):
         message += "These loops finish a whole row or column before they start the next."
     else:
         message += "Do the innermost loops use whole lines, and few enough to stay in the cache?"
-    require(lines <= MOST_LINES, message, your_loops=lowered(schedule))
+    require(lines <= MOST_LINES, message, your_loops=kernel)
 
 
 def in_place(offset: Sequence[int], order: Sequence[int]) -> Array:

@@ -103,6 +103,6 @@ def beside_counts(
     return Measured(shown, f"Times on this machine, beside these counts:\n{counted.summary()}")
 
 
-def timings(rivals: Mapping[str, Work]) -> Panel:
-    """Time some functions of no arguments, for about half a second in all, and show the times."""
-    return bars(dict(zip(rivals, best_times(*rivals.values(), patience=0.5), strict=True)))
+def timings(rivals: Mapping[str, Work], patience: float = 0.5) -> Panel:
+    """Time some functions of no arguments, for about `patience` seconds, and show the times."""
+    return bars(dict(zip(rivals, best_times(*rivals.values(), patience=patience), strict=True)))
