@@ -11,7 +11,7 @@ PACKAGE = Path(minitvm.__file__).parent
 ORDER = [
     "errors", "ir", "ops", "infer", "text", "transform", "runtime", "interpreter", "vm",
     "loops", "native", "networks", "loco", "frontend", "budget", "views", "debug", "lessons",
-    "magic", "course", "cli", "__main__", "__init__",
+    "magic", "course", "site", "cli", "__main__", "__init__",
 ]  # fmt: skip
 
 # One-line conveniences on nodes, modules and places, which import inside the method.

@@ -151,15 +151,15 @@ class View(Live):
     panel: Panel
 
     def __init__(self, draw: Callable[..., Panel | str], controls: Mapping[str, Control]) -> None:
-        self._draw, self._busy = draw, False
-        self._controls: dict[str, _Input] = {}
+        self.draw, self.controls, self._busy = draw, controls, False
+        self._inputs: dict[str, _Input] = {}
         for name, control in controls.items():
             if not isinstance(control, Control):
                 raise TypeError(f"{name} must be a slider, choice, checkbox or textbox.")
-            self._controls[name] = _Input(control, self.values)
-            self._controls[name].input.observe(self._refresh, "value")
+            self._inputs[name] = _Input(control, self.values)
+            self._inputs[name].input.observe(self._refresh, "value")
         self._html = ipywidgets.HTML()
-        bar = ipywidgets.Box([live.widget for live in self._controls.values()])
+        bar = ipywidgets.Box([live.widget for live in self._inputs.values()])
         self.widget = ipywidgets.VBox([bar.add_class("mt-controls"), self._html])
         self.widget.add_class("mt-view").add_class("mt-live")
         self._refresh()
@@ -167,7 +167,12 @@ class View(Live):
     @property
     def values(self) -> dict[str, Any]:
         """Where each control stands."""
-        return {name: live.get() for name, live in self._controls.items()}
+        return {name: live.get() for name, live in self._inputs.items()}
+
+    @property
+    def indices(self) -> list[int]:
+        """Which of its options each control stands at. A text box counts as at its first."""
+        return [0 if x.control.kind == "textbox" else x.input.value for x in self._inputs.values()]
 
     def _refresh(self, change: object = None) -> None:
         if self._busy:  # One control is moving another.
@@ -175,25 +180,23 @@ class View(Live):
         self._busy = True
         try:
             values: dict[str, Any] = {}
-            for name, live in self._controls.items():
+            for name, live in self._inputs.items():
                 live.offer(values)
                 values[name] = live.get()
-            self.panel = as_panel(self._draw(**values))
+            self.panel = as_panel(self.draw(**values))
         except Exception as error:
             self.panel = failure(error)  # The last picture must not pass for this position's.
             raise
         finally:
             self._busy = False
-            sliders = [x.input.value for x in self._controls.values() if x.control.kind == "slider"]
+            sliders = [x.input.value for x in self._inputs.values() if x.control.kind == "slider"]
             self._html.value = page(self.panel, sliders[-1] if sliders else None)
 
     def move(self, **values: Any) -> Panel:
         """Set some of the controls, through their widgets, and return what is then shown."""
-        if unknown := values.keys() - self._controls.keys():
-            raise TypeError(
-                f"There is no control {min(unknown)}, only {', '.join(self._controls)}."
-            )
-        for name, live in self._controls.items():
+        if unknown := values.keys() - self._inputs.keys():
+            raise TypeError(f"There is no control {min(unknown)}, only {', '.join(self._inputs)}.")
+        for name, live in self._inputs.items():
             if name in values:
                 live.set(values[name])
         return self.panel
@@ -201,7 +204,7 @@ class View(Live):
     def positions(self, limit: int | None = None) -> list[dict[str, Any]]:
         """List every setting of the controls, for `move`, or a seeded sample of `limit` of them."""
         found: list[dict[str, Any]] = [{}]
-        for name, live in self._controls.items():
+        for name, live in self._inputs.items():
             found = [{**at, name: value} for at in found for value in live.control.offered(at)[1]]
             if limit is not None and len(found) > limit:
                 found = [
@@ -209,9 +212,12 @@ class View(Live):
                 ]
         return found
 
+    def settings(self) -> str:
+        """Say in a line where the controls stand."""
+        return "    ".join(map(str, self._inputs.values()))
+
     def saved(self) -> Panel:
-        settings = "    ".join(map(str, self._controls.values()))
-        return column(Text(settings, kind="small"), self.panel)
+        return column(Text(self.settings(), kind="small"), self.panel)
 
 
 def failure(error: BaseException, who: str = "") -> Panel:

@@ -16,7 +16,7 @@ class Quiz(Live):
     def __init__(self, question: str, options: Mapping[str, str], answer: str | None) -> None:
         if len(options) < 2 or (answer is not None and answer not in options):
             raise ValueError("A quiz needs two options or more, and its answer is one of them.")
-        self._question, self._options, self._answer = question, dict(options), answer
+        self.question, self.options, self._answer = question, dict(options), answer
         labelled = [(option.replace("`", ""), option) for option in options]
         self._choices = ipywidgets.RadioButtons(options=labelled, value=None)
         # An arrow key may choose each option that it passes, so choosing must not be answering.
@@ -34,8 +34,12 @@ class Quiz(Live):
 
     def _judge(self, button: object) -> None:
         if (chosen := self._choices.value) is not None:
-            verdict = "good" if chosen == self._answer else "bad"
-            self._show(text(self._options[chosen], "marked" if self._answer is None else verdict))
+            self._show(self.reply(chosen))
+
+    def reply(self, option: str) -> Panel:
+        """Return what the quiz says to an option."""
+        verdict = "good" if option == self._answer else "bad"
+        return text(self.options[option], "marked" if self._answer is None else verdict)
 
     def _show(self, panel: Panel) -> None:
         self.panel = panel
@@ -49,10 +53,10 @@ class Quiz(Live):
 
     def positions(self, limit: int | None = None) -> list[dict[str, str]]:
         """List the options, for `move`."""
-        return [{"option": option} for option in self._options][:limit]
+        return [{"option": option} for option in self.options][:limit]
 
     def saved(self) -> Panel:
-        return column(self._question, *[f"○ {option}" for option in self._options])
+        return column(self.question, *[f"○ {option}" for option in self.options])
 
 
 def quiz(question: str, options: Mapping[str, str], answer: str | None = None) -> Quiz:

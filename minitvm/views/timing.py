@@ -27,7 +27,7 @@ class Measured(Panel):
     about: str
 
     def html(self) -> str:
-        return self.shown.html()
+        return f'<div class="mt-measured">{self.shown.html()}</div>'
 
     def drawing(self, width: float) -> Drawing:
         return self.shown.drawing(width)

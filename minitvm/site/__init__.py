@@ -1,0 +1,10 @@
+"""The course as a static site, whose controls and quizzes work without a kernel.
+
+`build.py` has the whole story. Each notebook is run (`running.py`) in a kernel where a view shows
+itself as data (`capture.py`), with its positions drawn beforehand (`positions.py`). Its cells then
+become a page (`pages.py`, `prose.py`), on which `static/site.js` swaps those pictures.
+"""
+
+from minitvm.site.build import write_site
+
+__all__ = ["write_site"]
