@@ -1,22 +1,52 @@
-"""Grade a notebook: run its cells in order, and call each exercise's check on the way.
+"""Grade notebooks: run each one's cells in order, and check its attempts on the way.
 
-Saved outputs are never read, and check cells never run. A cell that raises or is interrupted is
-passed over. If a cell costs us the kernel, we start again without that cell.
+Saved outputs are never read. A cell that raises or is interrupted is passed over. If a cell costs
+us the kernel, we start again without that cell. At the end, an answer that failed gets a second
+try, since it may need an import or a helper from further down.
 """
 
-import functools
-import importlib
 import json
 import math
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TextIO
+from uuid import uuid4
 
-from minitvm.course.kernel import STARTUP_SECONDS, Kernel, KernelLostError, start_kernel
+from tqdm import tqdm  # type: ignore[import-untyped]
+
+from minitvm.course.attempts import Attempt, Plan, lessons_used
+from minitvm.course.collecting import Work, read_work
+from minitvm.course.courses import OURS, Course, load_course
+from minitvm.course.examiner import judge, load_exercises
+from minitvm.course.kernel import (
+    STARTUP_SECONDS,
+    STOPPED,
+    Kernel,
+    KernelLostError,
+    cores,
+    start_kernel,
+)
 from minitvm.course.marks import Mark
-from minitvm.course.submission import Cell, check_position, exercises_due, read_cells
+from minitvm.course.submission import exercises_due
+from minitvm.course.verdicts import Result, Verdict, mark
+
+__all__ = [
+    "MAX_NOTES",
+    "NOTEBOOK_TIME_FACTOR",
+    "TIMEOUT",
+    "grade",
+    "grade_all",
+    "judge",
+    "load_exercises",
+]
+
+TIMEOUT = 30
+"""Seconds for one cell or one check, unless the teacher says otherwise."""
 
 NOTEBOOK_TIME_FACTOR = 10
 """A whole notebook may take this many times as long as one cell."""
@@ -25,126 +55,191 @@ MAX_NOTES = 3
 """Faulty cells to report. One bad import can make all the rest fail."""
 
 # IPython's own `exit` ends the kernel a moment later, when the next cell would get the blame.
+# Nobody will see a cell's value, and drawing its picture would take longer than the checks do.
 _PRELUDE = """
-from sys import exit, exit as quit
-from minitvm.course.grading import load_exercises as _load
-_load({course!r})
+from sys import exit, exit as quit, path as _path
+get_ipython().ast_node_interactivity = "none"
+_path.insert(0, {home!r})
+from minitvm.course.examiner import load_exercises as _load
+[_load(module) for module in {modules!r}]
 """
 
+# The student may have given any name a new meaning, so this uses none that it does not import.
 _CHECK = """
-from minitvm.course.grading import judge as _judge
-_judge({course!r}, {id!r}, globals(), {file!r})
+from IPython import get_ipython as _shell
+from minitvm.course.examiner import judge as _judge
+_judge({module!r}, {exercise!r}, _shell().user_ns, {file!r}, {code!r}, {hands_on!r})
 """
 
 
-@functools.cache
-def load_exercises(course: str) -> dict[str, Any]:
-    """Return what the `exercises()` of the module of this name returns."""
-    return dict(importlib.import_module(course).exercises())
+def grade(path: Path, timeout: int, course: str = OURS) -> list[Mark]:
+    """Mark a notebook against a course's exercises, allowing each cell `timeout` seconds."""
+    [marks] = grade_all([read_work(path)], timeout, load_course(course))
+    return marks
 
 
-def grade(path: Path, timeout: int, course: str = "minitvm.lessons") -> list[Mark]:
-    """Mark a notebook against `course.exercises()`, allowing each cell `timeout` seconds."""
-    try:
-        cells = read_cells(path)
-    except (OSError, ValueError) as error:
-        return [Mark("", "unreadable", str(error))]
-    exercises = load_exercises(course)
-    due = exercises_due(path, cells, {id: exercise.lesson for id, exercise in exercises.items()})
-    unknown = [id for cell in cells for id in cell.exercises("answer") if id not in exercises]
-    notes = [Mark("", "note", f"this course has no exercise {id}") for id in unknown]
-    if not due:
-        return notes or [Mark("", "note", "no exercises")]
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        return _Grader(course, cells, due, timeout, Path(folder)).run() + notes
-
-
-def judge(course: str, id: str, names: Mapping[str, object], file: str) -> None:
-    """In the student's kernel: check an answer among the notebook's global names."""
-    exercise = load_exercises(course)[id]
-    if exercise.answer in names:
-        answer = names[exercise.answer]
-        report = exercise(answer)
-        verdict = ["passed", exercise.remark(answer)] if report.passed else ["failed", str(report)]
-    else:
-        verdict = ["missing", f"{exercise.answer} is not defined"]
-    Path(file).write_text(json.dumps(verdict), encoding="ascii")
+def grade_all(
+    works: list[Work], timeout: int, course: Course, jobs: int = 0, progress: TextIO | None = None
+) -> Generator[list[Mark], None, None]:
+    """Give the marks of each in turn. Run `jobs` kernels at once, or else one for each core."""
+    graders = [_Grader(work, course, timeout) for work in works]
+    to_run = [grader for grader in graders if not grader.finished]
+    quiet = progress is None or not to_run
+    with (
+        tqdm(total=len(to_run), unit="notebook", file=progress, leave=False, disable=quiet) as bar,
+        ThreadPoolExecutor(jobs or cores()) as pool,
+    ):
+        try:
+            runs = {grader: pool.submit(grader.run) for grader in to_run}
+            for run in runs.values():
+                run.add_done_callback(lambda _: bar.update())
+            for grader in graders:
+                if grader in runs:
+                    runs[grader].result()
+                yield grader.marks()
+        finally:
+            for grader in to_run:
+                grader.abandon()
 
 
 class _Grader:
     """What is known of one notebook so far, which outlives its kernels."""
 
-    def __init__(
-        self, course: str, cells: list[Cell], due: list[str], timeout: int, folder: Path
-    ) -> None:
-        self.course = course
-        self.cells = cells
-        self.timeout = timeout
-        self.folder = folder
-        self.deadline = time.monotonic() + timeout * NOTEBOOK_TIME_FACTOR
-        self.positions = {id: check_position(cells, id) for id in due}
-        self.marks = {
-            id: Mark(id, "missing", f"no cell is tagged answer:{id}")
-            for id, position in self.positions.items()
-            if position is None
-        }
-        self.faults: dict[int, str] = {}
-        self.skipped = {i for i, cell in enumerate(cells) if cell.exercises("check")}
+    def __init__(self, work: Work, course: Course, timeout: int) -> None:
+        self.work, self.course, self.timeout = work, course, timeout
+        lesson_of = {id: task.lesson for id, task in course.tasks.items()}
+        used = lessons_used(work.cells, list(course.tasks.values()))
+        self.due = exercises_due(work.path, work.cells, lesson_of, used)
+        self.plan = Plan(
+            work.cells, [task for id in self.due for task in course.chosen if task.id == id]
+        )
+        self.attempts = [attempt for each in self.plan.attempts.values() for attempt in each]
+        self.verdicts: dict[Attempt, Verdict] = {}
+        self.settled: set[Attempt] = set()  # These get no second try.
+        self.faults: dict[int, str] = {}  # For a step, what went wrong in it.
+        self.skipped: set[int] = set()  # Steps that cost us a kernel.
+        self.finished = self.plan.untouched or not self.attempts
+        self.reason = "the notebook ran out of time"
+        self.deadline = math.inf
+        self.kernel: Kernel | None = None
 
-    def run(self) -> list[Mark]:
-        """Return a mark for each exercise, and then notes on the first faulty cells."""
-        reason = "the notebook ran out of time"
-        while not self.finished():
-            started = time.monotonic()
-            try:
-                with start_kernel(self.folder) as kernel:
-                    if fault := kernel.run(_PRELUDE.format(course=self.course), STARTUP_SECONDS):
-                        raise RuntimeError(f"loading the checks {fault}")
-                    self.deadline += time.monotonic() - started  # That time was ours.
-                    self.run_cells(kernel)
-            except Exception as error:  # Whatever it is, the other notebooks must be graded.
-                reason = f"grading broke off with {type(error).__name__}: {error}"
-                break
-        marks = [self.marks.get(id, Mark(id, "not run", reason)) for id in self.positions]
-        notes = [Mark("", "note", fault) for _, fault in sorted(self.faults.items())]
-        return marks + notes[:MAX_NOTES]
+    def marks(self) -> list[Mark]:
+        """Return a mark for each exercise, and then notes on the notebook."""
+        if self.work.problem:
+            return [self.work.problem]
+        for attempt in set(self.attempts) - self.verdicts.keys():
+            self.record(attempt, "not run", self.reason)
+        marks = [
+            mark(self.course.tasks[id], [self.verdicts[attempt] for attempt in attempts])
+            for id, attempts in self.plan.attempts.items()
+        ]
+        tagged = [id for cell in self.work.cells for id in cell.exercises("answer")]
+        notes = [fault for _, fault in sorted(self.faults.items())][:MAX_NOTES]
+        notes += [f"this course has no exercise {id}" for id in tagged if id not in self.due]
+        if not marks and not notes:
+            notes = ["not among the chosen lessons" if self.due else "no exercises"]
+        return marks + [Mark("", "note", note) for note in notes]
 
-    def finished(self) -> bool:
-        return len(self.marks) == len(self.positions) or time.monotonic() >= self.deadline
+    def run(self) -> None:
+        """Start one kernel after another, until all is checked or the time is up."""
+        modules = sorted({task.module for task in self.plan.tasks.values()})
+        prelude = _PRELUDE.format(home=str(self.course.home), modules=modules)
+        self.deadline = time.monotonic() + self.timeout * NOTEBOOK_TIME_FACTOR
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            while self.goes_on():
+                started = time.monotonic()
+                try:
+                    with start_kernel(Path(folder)) as self.kernel:
+                        if fault := self.kernel.run(prelude, STARTUP_SECONDS):
+                            raise RuntimeError(f"loading the checks {fault}")
+                        self.deadline += time.monotonic() - started  # That time was ours.
+                        with suppress(KernelLostError):
+                            self.first_tries(self.kernel)
+                            self.second_tries(self.kernel)
+                except Exception as error:  # Whatever it is, the other notebooks must be graded.
+                    self.reason = f"grading broke off with {type(error).__name__}: {error}"
+                    break
+
+    def abandon(self) -> None:
+        """Make `run` end soon, from another thread."""
+        self.finished = True
+        if self.kernel:
+            self.kernel.kill()
+
+    def goes_on(self) -> bool:
+        return not self.finished and time.monotonic() < self.deadline
 
     def seconds(self) -> int:
         """Return how long the next step may take."""
         return max(1, min(self.timeout, math.ceil(self.deadline - time.monotonic())))
 
-    def run_cells(self, kernel: Kernel) -> None:
-        """Work from the top until there is no more to do, or the kernel is lost."""
-        for index, cell in enumerate(self.cells):
-            if self.finished():
+    def first_tries(self, kernel: Kernel) -> None:
+        """Work from the top, for as long as a later cell could change a mark."""
+        for index in range(len(self.plan.steps)):
+            if len(self.verdicts) == len(self.attempts) and not self.doubtful():
                 return
-            try:
-                if index not in self.skipped and (fault := kernel.run(cell.code, self.seconds())):
-                    self.faults[index] = f"cell {index + 1} {fault}"
-            except KernelLostError as error:
-                self.faults[index] = f"cell {index + 1} {error}"
-                self.skipped.add(index)
-                return
-            for id, position in self.positions.items():
-                if position == index and id not in self.marks:
-                    try:
-                        self.marks[id] = self.check(kernel, id)
-                    except KernelLostError as error:
-                        self.marks[id] = Mark(id, "failed", f"the answer {error}")
-                        return
+            self.run_step(kernel, index)
+            for attempt in self.attempts:
+                if attempt.due == index and attempt not in self.verdicts:
+                    self.check(kernel, attempt)
+                if attempt.due == index and attempt.hides is not None:
+                    self.run_step(kernel, attempt.hides)
 
-    def check(self, kernel: Kernel, id: str) -> Mark:
+    def second_tries(self, kernel: Kernel) -> None:
+        """Do what a student would after Run All: go back to an answer, and check it again."""
+        for attempt in self.doubtful():
+            if attempt.step in self.faults or attempt != self.plan.attempts[attempt.exercise][-1]:
+                self.run_step(kernel, attempt.step)
+            self.check(kernel, attempt)
+        self.finished = True
+
+    def doubtful(self) -> list[Attempt]:
+        """List the student's attempts that have had one try, with no right one at or after them."""
+        found = []
+        for attempts in self.plan.attempts.values():
+            since = takewhile(
+                lambda x: self.verdicts[x].result != "passed",
+                [x for x in reversed(attempts) if x in self.verdicts],
+            )
+            found += [x for x in since if not x.untouched and x not in self.settled]
+        return sorted(found, key=lambda attempt: attempt.step)
+
+    def run_step(self, kernel: Kernel, index: int) -> None:
+        if index in self.skipped or not self.goes_on() or not (code := self.plan.code(index)):
+            return
+        cell = f"cell {self.plan.steps[index].cell + 1}"
+        try:
+            if fault := kernel.run(code, self.seconds()):
+                self.faults[index] = f"{cell} {fault}"
+        except KernelLostError as error:
+            self.faults[index] = f"{cell} {error}"
+            self.skipped.add(index)
+            raise
+
+    def check(self, kernel: Kernel, attempt: Attempt) -> None:
+        if not self.goes_on():
+            return
+        if attempt in self.verdicts:
+            self.settled.add(attempt)
         # The verdict comes in a file, which no flood of output can hold up.
-        file = self.folder / f"{id}.json"
-        call = _CHECK.format(course=self.course, id=id, file=str(file))
-        fault = kernel.run(call, self.seconds())
-        if not file.exists():
-            return Mark(id, "failed", f"the answer {fault}")
-        mark = Mark(id, *json.loads(file.read_bytes()))
-        for index, fault in self.faults.items():
-            if mark.result != "passed" and id in self.cells[index].exercises("answer"):
-                return Mark(id, "failed", f"{fault}; {mark.detail}")
-        return mark
+        file = kernel.folder / f"verdict-{uuid4()}.json"
+        module = self.course.tasks[attempt.exercise].module
+        call = _CHECK.format(module=module, file=str(file), **attempt._asdict())
+        try:
+            fault = kernel.run(call, self.seconds())
+        except KernelLostError as error:
+            self.settled.add(attempt)
+            self.record(attempt, "failed", f"the answer {error}")
+            raise
+        if file.exists():
+            self.record(attempt, *json.loads(file.read_bytes()))
+        else:
+            self.record(attempt, "failed", f"the answer {fault}")
+        if fault and fault.startswith(STOPPED):
+            self.settled.add(attempt)
+
+    def record(self, attempt: Attempt, result: Result, detail: str) -> None:
+        if result in ("failed", "missing") and attempt.step in self.faults:
+            result, detail = "failed", f"{self.faults[attempt.step]}; {detail}"
+        cell = self.plan.steps[attempt.step].cell + 1
+        self.verdicts[attempt] = Verdict(attempt, cell, result, detail)

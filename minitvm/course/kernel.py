@@ -1,6 +1,7 @@
 """Run code that may raise, loop for ever or crash, in a Jupyter kernel of this Python."""
 
 import logging
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,10 +16,16 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 STARTUP_SECONDS = 180
 INTERRUPT_SECONDS = 5
+STOPPED = "was stopped"
 
 
 class KernelLostError(Exception):
     """The kernel can run nothing more. The message says what the last code did to it."""
+
+
+def cores() -> int:
+    """Count the cores that this process may use, and so the kernels to run at once."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def notebook_client(notebook: NotebookNode, folder: Path, **options: Any) -> NotebookClient:
@@ -42,11 +49,17 @@ class Kernel:
 
     def __init__(self, client: NotebookClient) -> None:
         self._client = client
+        self._process = client.km.provisioner.process  # type: ignore[union-attr]
+        self.folder = Path(client.resources["metadata"]["path"])
+
+    def kill(self) -> None:
+        """End the kernel, if it still runs. This is safe from another thread."""
+        self._process.kill()
 
     def run(self, code: str, seconds: int) -> str | None:
         """Run code, and say what went wrong, if anything. Raise if the kernel is lost."""
         reply: dict[str, str] = {}
-        stopped = f"was stopped after {seconds} s"
+        stopped = f"{STOPPED} after {seconds} s"
         client = self._client
         client.nb.cells = [new_code_cell(code)]
         client.reset_execution_trackers()
@@ -78,5 +91,7 @@ def start_kernel(folder: Path) -> Iterator[Kernel]:
         shutdown_kernel="immediate",
         log=logging.Logger("silent", logging.CRITICAL),
     )
-    with client.setup_kernel(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    # There is a kernel for each core, so NumPy's threads would only get in each other's way.
+    env = os.environ | {"OMP_NUM_THREADS": "1"}
+    with client.setup_kernel(env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         yield Kernel(client)

@@ -1,5 +1,8 @@
 """A notebook's marks, and how they are written for the terminal and for a spreadsheet."""
 
+import csv
+import io
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,33 +17,34 @@ class Mark(NamedTuple):
     """The result of one exercise. A remark on the whole notebook has no exercise."""
 
     exercise: str
-    result: Literal["passed", "failed", "missing", "not run", "unreadable", "note"]
+    result: Literal["passed", "failed", "not attempted", "missing", "not run", "unreadable", "note"]
     detail: str = ""
 
 
 def summary(path: Path, marks: list[Mark]) -> str:
     """Return a heading with the score, and a line for each mark."""
     results = [mark.result for mark in marks if mark.exercise]
-    heading = _one_line(str(path))
+    heading = one_line(str(path))
     if results:
         heading += f": {results.count('passed')} of {plural(len(results), 'exercise')} passed"
     width = max(len(mark.exercise) for mark in marks)
+    longest = max(7, *(len(mark.result) for mark in marks))
     lines = [
-        f"  {result:<7}  {exercise:<{width}}  {_one_line(detail, MAX_PRINTED_DETAIL)}".rstrip()
+        f"  {result:<{longest}}  {exercise:<{width}}  {one_line(detail, MAX_PRINTED_DETAIL)}"
         for exercise, result, detail in marks
     ]
-    return "\n".join([heading, *lines])
+    return "\n".join([heading, *map(str.rstrip, lines)])
 
 
 def csv_rows(path: Path, marks: list[Mark]) -> list[list[str]]:
     """Return a row for each mark, under `CSV_HEADER`."""
     return [
-        [_as_text(_one_line(str(path))), exercise, result, _as_text(_one_line(detail, MAX_DETAIL))]
+        [csv_text(str(path)), exercise, result, csv_text(detail, MAX_DETAIL)]
         for exercise, result, detail in marks
     ]
 
 
-def _one_line(text: str, limit: int | None = None) -> str:
+def one_line(text: str, limit: int | None = None) -> str:
     """Replace line breaks and control characters, which could forge a line or steer a terminal."""
     if limit is not None:
         text = " ".join(text.split())
@@ -48,6 +52,14 @@ def _one_line(text: str, limit: int | None = None) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _as_text(field: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
+def csv_text(text: str, limit: int | None = None) -> str:
+    """Make a field of one line, with an apostrophe before what a spreadsheet would run."""
+    field = one_line(text, limit)
     return f"'{field}" if field.lstrip().startswith(("=", "+", "-", "@")) else field
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """Write a table. With a byte-order mark, Excel reads names in any script."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode("utf-8-sig")

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from types import ModuleType
 
 from minitvm.lessons.checker import Exercise, Report, expect_error, try_out
 
@@ -10,9 +11,15 @@ __all__ = ["Exercise", "Report", "exercises", "expect_error", "try_out"]
 
 def exercises() -> dict[str, Exercise]:
     """Import every lesson, and return all their exercises by id."""
+    names = [f"{__name__}.{lesson.name}" for lesson in pkgutil.iter_modules(__path__)]
+    return declared(*map(importlib.import_module, names))
+
+
+def declared(*modules: ModuleType) -> dict[str, Exercise]:
+    """Return the exercises that some modules hold, by id."""
     found: dict[str, Exercise] = {}
-    for lesson in pkgutil.iter_modules(__path__):
-        for value in vars(importlib.import_module(f"{__name__}.{lesson.name}")).values():
+    for module in modules:
+        for value in vars(module).values():
             if isinstance(value, Exercise) and found.setdefault(value.id, value) is not value:
                 raise ValueError(f"Two exercises have the id {value.id}.")
     return found

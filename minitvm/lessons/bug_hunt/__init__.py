@@ -50,6 +50,9 @@ class _ChainedCheck(Check):
         report = super()._assess(candidate)
         return replace(report, rows=[self.remark(candidate)]) if report.passed else report
 
+    def code_in(self, candidate: Any) -> Any:
+        return getattr(candidate, "fix", None)
+
     def remark(self, candidate: Answer) -> str:
         return self.closing.format(candidate.number, FAULTS[candidate.number].lesson)
 

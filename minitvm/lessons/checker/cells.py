@@ -8,8 +8,12 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-# A name that a cell means to define. This must work on a cell with a syntax error.
 _DEFINITION = re.compile(r"^(?:def|class|%%relay) +(\w+)|^(\w+) *(?::.*)?=(?!=)", re.MULTILINE)
+
+
+def names_defined(code: str) -> set[str]:
+    """Return the names that a cell means to define, even if it has a syntax error."""
+    return {"".join(groups) for groups in _DEFINITION.findall(code)}
 
 
 class Mishap(NamedTuple):
@@ -33,8 +37,8 @@ class CellWatcher:
 
     def _names_of(self, cell: Any) -> set[str]:
         """Return the names that a cell defines, or did when it last ran."""
-        names = {"".join(groups) for groups in _DEFINITION.findall(cell.raw_cell)}
-        return names | {name for name, home in self.homes.items() if home and home == cell.cell_id}
+        before = {name for name, home in self.homes.items() if home and home == cell.cell_id}
+        return names_defined(cell.raw_cell) | before
 
     def on_start(self, cell: Any) -> None:
         self.before = dict(self.namespace)

@@ -72,6 +72,10 @@ class Exercise(ABC):
         """Say what a teacher should know of a right answer, beyond that it passed."""
         return ""
 
+    def code_in(self, candidate: Any) -> Any:
+        """Return the part of an answer that earns a mark only if the student wrote it."""
+        return candidate
+
     @abstractmethod
     def _assess(self, candidate: Any) -> Report:
         """Judge an answer that is of the right kind."""
