@@ -34,10 +34,10 @@ class Page:
 
     @property
     def title(self) -> str:
-        """Its first heading, as plain text."""
+        """Its first heading, as HTML."""
         prose = "\n".join(x.source for x in self.notebook.cells if x.cell_type == "markdown")
         heading = re.search(r"^# (.+)", prose, re.MULTILINE)
-        return heading[1].replace("`", "") if heading else self.name
+        return Prose({}).line(heading[1] if heading else self.name)
 
     @property
     def has_code(self) -> bool:
@@ -69,6 +69,11 @@ def assets() -> dict[str, str]:
     return {name: file.read_text("utf-8") for name, file in sorted(found.items())}
 
 
+def _roles(cell: nbformat.NotebookNode) -> set[str]:
+    """Return a cell's tags without their ids, so that `answer:tour.build` is `answer`."""
+    return {tag.partition(":")[0] for tag in cell.metadata.get("tags", [])}
+
+
 def render(pages: list[Page]) -> dict[str, str]:
     """Return the HTML of the front page and of each other, by name."""
     templates = jinja2.Environment(
@@ -78,7 +83,7 @@ def render(pages: list[Page]) -> dict[str, str]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(code=code_html, json=to_json)
+    templates.filters.update(code=code_html, json=to_json, roles=_roles)
     templates.globals.update(FRONT_PAGE=FRONT_PAGE, HOW_TO_RUN=HOW_TO_RUN, MIME_TYPE=MIME_TYPE)
     addresses = {page.name: page.address for page in pages}
     addresses |= dict.fromkeys(NEEDS_A_KERNEL, HOW_TO_RUN)

@@ -57,7 +57,7 @@ class Drawn:
         # The path is counted in full, though the tree may have part of it already.
         path = [{setting.number: [setting.name, self.count]} for setting in position]
         size = len(to_json([unseen, () if picture in self.pictures else picture, path]).encode())
-        if self.count and self.size + size > MAX_BYTES:
+        if self.count == MAX_POSITIONS or (self.count and self.size + size > MAX_BYTES):
             return False
         self.pieces, self.count, self.size = pieces, self.count + 1, self.size + size
         number = self.pictures.setdefault(picture, len(self.pictures))
@@ -81,13 +81,13 @@ def to_json(data: object) -> str:
     return re.sub(r"<(?=/script|!--)", r"\\u003c", text, flags=re.IGNORECASE)
 
 
-def spread(count: int, start: int) -> list[int]:
+def spread(count: int) -> list[int]:
     """Order the numbers below `count` so that the first few cover the range evenly.
 
-    >>> spread(9, start=3)
-    [3, 0, 8, 4, 2, 6, 1, 5, 7]
+    >>> spread(9)
+    [0, 8, 4, 2, 6, 1, 3, 5, 7]
     """
-    order, gaps = [min(start, count - 1), 0, count - 1], [(0, count - 1)]
+    order, gaps = [0, count - 1], [(0, count - 1)]
     for low, high in gaps:
         if high - low > 1:
             order.append(middle := (low + high) // 2)
@@ -96,11 +96,12 @@ def spread(count: int, start: int) -> list[int]:
 
 
 def _position(view: View, ranks: tuple[int, ...]) -> list[Setting]:
-    """Set each control to the option that has the given rank in its `spread`."""
+    """Set each control to its option of a rank: the start is 0, and the next most wanted is 1."""
     settings: dict[str, Setting] = {}
     for (key, control), start, rank in zip(view.controls.items(), view.indices, ranks, strict=True):
         names, values = control.offered({key: each.value for key, each in settings.items()})
-        number = spread(len(names), start)[rank]
+        order = spread(len(names)) if control.kind == "slider" else range(len(names))
+        number = list(dict.fromkeys([min(start, len(names) - 1), *order]))[rank]
         settings[key] = Setting(number, len(names), names[number], values[number])
     return list(settings.values())
 
@@ -108,8 +109,8 @@ def _position(view: View, ranks: tuple[int, ...]) -> list[Setting]:
 def best_first(view: View) -> Iterator[list[Setting]]:
     """Yield every position once, without listing them first, since there may be billions.
 
-    The start comes first. Then come the positions with one control moved, ends before middles,
-    then those with two moved, and so on.
+    The start comes first. Then come the positions with one control moved, then those with two,
+    and so on. Among those, a slider's ends come before its middle, and a list's top comes first.
     """
     queue = [(0, 1, (0,) * len(view.controls))]
     while queue:
@@ -129,9 +130,7 @@ def draw_positions(view: View) -> Drawn:
     drawn = Drawn()
     for position in best_first(view):
         values = {key: each.value for key, each in zip(view.controls, position, strict=True)}
-        if drawn.count == MAX_POSITIONS or not drawn.add(
-            position, as_panel(view.draw(**values)).html()
-        ):
+        if not drawn.add(position, as_panel(view.draw(**values)).html()):
             drawn.complete = False
             break
     return drawn

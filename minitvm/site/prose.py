@@ -38,6 +38,10 @@ class Prose(mistune.HTMLRenderer):
         rendered = str(self._markdown(source))
         return re.sub(r"(?s)<table>.*?</table>", r'<div class="wide">\g<0></div>', rendered)
 
+    def line(self, source: str) -> str:
+        """Render a few words, with no paragraph round them."""
+        return self.html(source).removeprefix("<p>").removesuffix("</p>\n")
+
     def heading(self, text: str, level: int, **attrs: object) -> str:
         """Give a heading the anchor that JupyterLab does, and number any repeat."""
         anchor = re.sub("<.*?>", "", text).replace(" ", "-")

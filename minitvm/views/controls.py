@@ -172,7 +172,8 @@ class View(Live):
     @property
     def indices(self) -> list[int]:
         """Which of its options each control stands at. A text box counts as at its first."""
-        return [0 if x.control.kind == "textbox" else x.input.value for x in self._inputs.values()]
+        inputs = self._inputs.values()
+        return [0 if x.control.kind == "textbox" else int(x.input.value) for x in inputs]
 
     def _refresh(self, change: object = None) -> None:
         if self._busy:  # One control is moving another.

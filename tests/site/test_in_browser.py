@@ -30,7 +30,7 @@ AWKWARD = [
     "def echo(**values): return ' '.join(map(str, values.values()))",
     """views.explore(echo, word=views.choice("Word", ["ab", "wxyz"]),
         letter=views.slider("Letter", lambda word: word, play=True))""",
-    "views.explore(echo, **{f'box{i}': views.checkbox(f'Box {i}') for i in range(10)})",
+    "views.explore(echo, **{f'box{i}': views.checkbox(f'Box {i}', True) for i in range(10)})",
     "views.explore(echo, typed=views.textbox(markup, 'plain', examples=[markup]))",
     "views.quiz(markup, {markup: markup, 'No': 'No'}, markup)",
 ]
@@ -44,7 +44,7 @@ SURVEY = """() => ({
         ? e.naturalWidth > 0 && e.alt !== ""
         : e.getBBox().width > 0 && !!e.closest("[role=img]")?.ariaLabel),
     unlabelled: [...document.querySelectorAll("input, select")].filter(e => !e.labels[0]).length,
-    unfolded: document.querySelectorAll("details[open], details details").length,
+    unfolded: document.querySelectorAll("details[open], details .cell").length,
     width: document.documentElement.scrollWidth,
 })"""
 
@@ -172,12 +172,13 @@ def test_a_sample_says_so_and_its_controls_always_match_its_picture(page):
     view = page.locator(".view").nth(1)
     expect(view).to_contain_text("a sample of 1,000 positions")
     boxes = view.get_by_role("checkbox")
+    expect(view.get_by_role("checkbox", checked=True)).to_have_count(10)
     for box in boxes.all():
         if box.is_enabled():
-            box.check()
+            box.uncheck()
         ticks = boxes.evaluate_all("boxes => boxes.map(box => box.checked)")
         expect(view.locator(".mt-panel")).to_have_text(" ".join(map(str, ticks)))
-    assert not all(ticks)
+    assert any(ticks)
 
 
 def test_text_stays_text(page):

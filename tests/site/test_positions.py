@@ -68,8 +68,8 @@ def test_large_pictures_keep_the_start_then_the_ends_then_the_middles(monkeypatc
 
 
 def test_spread_is_a_permutation():
-    assert spread(9, start=3) == [3, 0, 8, 4, 2, 6, 1, 5, 7]
-    assert all(sorted(spread(count, 5)) == list(range(count)) for count in range(1, 20))
+    assert spread(9) == [0, 8, 4, 2, 6, 1, 3, 5, 7]
+    assert all(sorted(spread(count)) == list(range(count)) for count in range(1, 20))
 
 
 def test_json_cannot_leave_its_script_tag():
