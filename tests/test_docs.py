@@ -63,6 +63,15 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_need_no_activated_environment_and_suit_powershell(page):
+    text = page.read_text(encoding="utf-8")
+    blocks = "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).splitlines()
+    commands = blocks + re.findall(r"`([^`\n]+)`", text)
+    bare = r"(python|pip|pytest|ruff|mypy|jupyter|minitvm) [\w-]|.*&&"
+    assert [command for command in commands if re.match(bare, command)] == []
+
+
 def test_the_teaching_guide_covers_every_notebook():
     guide = read("docs/teaching.md")
     assert [path.name for path in ROOT.glob("notebooks/*.ipynb") if path.name not in guide] == []

@@ -14,15 +14,13 @@ import re
 import textwrap
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from minitvm.course.courses import course_folder, lesson_name
+from minitvm.course.handout import lesson_files
 from minitvm.lessons import Exercise
 
-NOTEBOOKS = {
-    re.sub(r"^\d+_", "", path.stem): path
-    for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-}
+NOTEBOOKS = {lesson_name(path): path for path in lesson_files(course_folder())}
 ROLES = ("answer", "check", "hint", "solution")
 serial = itertools.count()
 

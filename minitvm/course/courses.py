@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from minitvm.course.examiner import load_exercises
 from minitvm.course.statements import Statement, statements
-from minitvm.course.submission import read_cells
+from minitvm.course.submission import Cell, read_cells
 
 OURS = "minitvm.lessons"
 
@@ -57,7 +57,7 @@ class Course:
 
     def only(self, lessons: str) -> Self:
         """Choose the exercises of some lessons, given as for `choose`."""
-        names = {lesson_name(path) for path in choose(self.notebooks, lessons)}
+        names = {name for path in choose(self.notebooks, lessons) for name in _lessons_in(path)}
         return replace(self, chosen=[task for task in self.chosen if task.lesson in names])
 
 
@@ -130,13 +130,14 @@ def load_course(course: str = OURS) -> Course:
     exercises = load_exercises(module.__name__)
     if not exercises:
         raise ValueError(f"{course} declares no exercises")
-    notebooks = {lesson_name(path): path for path in sorted(notebooks_of(module).glob("*.ipynb"))}
+    paths = sorted(notebooks_of(module).glob("*.ipynb"))
+    notebooks = {lesson: path for path in paths for lesson in _lessons_in(path)}
     tasks = []
     for id, exercise in exercises.items():
         # A kernel need import only the lesson that it checks.
         source = sys.modules[f"{OURS}.{exercise.lesson}"] if course == OURS else module
         checks = [name for name, value in vars(source).items() if value is exercise]
-        cells = _cells(notebooks.get(exercise.lesson))
+        cells = _code_of(notebooks.get(exercise.lesson))
         given = {statement.code for cell in cells for statement in cell}
         # In our lessons, a cell's last statement is never run for its effect. A teacher's may be.
         endings = [cell[-1] for cell in cells if cell and course == OURS]
@@ -151,10 +152,20 @@ def load_course(course: str = OURS) -> Course:
     return Course(home, notebooks_of(module), {task.id: task for task in tasks}, tasks)
 
 
+def _lessons_in(notebook: Path) -> list[str]:
+    """A notebook holds the lesson that it is named after, and any that its tags name."""
+    ids = [id for cell in _cells(notebook) for id in cell.exercises("answer")]
+    return [lesson_name(notebook), *(id.partition(".")[0] for id in ids)]
+
+
 @functools.cache
-def _cells(notebook: Path | None) -> list[list[Statement]]:
+def _code_of(notebook: Path | None) -> list[list[Statement]]:
+    cells = [cell.code for cell in _cells(notebook)] if notebook else []
+    return [statements(code) for code in [*cells, _FORMER_STARTERS]]
+
+
+def _cells(notebook: Path) -> list[Cell]:
     try:
-        cells = [cell.code for cell in read_cells(notebook)] if notebook else []
+        return read_cells(notebook)
     except ValueError as error:
         raise ValueError(f"{notebook} is {error}") from None
-    return [statements(code) for code in [*cells, _FORMER_STARTERS]]
