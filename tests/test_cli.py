@@ -1,6 +1,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from jupyterlab.labapp import LabApp
 
 from minitvm.cli import main
-from minitvm.course import handout
+from minitvm.course import commands, handout
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +77,40 @@ def test_lab_tells_its_folder_from_options(launches, tmp_path, arguments, folder
     assert launches == [[str(tmp_path / folder), tour, *options.split()]]
 
 
+@pytest.mark.parametrize("choice", ["--no-solutions", "--lessons 1", "--no-solutions --lessons 1"])
+@pytest.mark.parametrize("arguments", ["week", "."])
+def test_lab_adds_nothing_to_a_handout(launches, write_notebook, tmp_path, choice, arguments):
+    write_notebook("1", ("solution:b.fix", "another"), name="source/01_b.ipynb")
+    assert main(["init", "week", *choice.split()]) == 0
+    shutil.move("source/01_b.ipynb", "source/02_new.ipynb")
+    os.chdir("week" if arguments == "." else ".")
+    before = sorted(tmp_path.rglob("*"))
+    assert main(["lab", arguments]) == 0
+    assert sorted(tmp_path.rglob("*")) == before
+    first = "01_b" if "1" in choice else "00_tour"
+    assert launches == [[str(tmp_path / "week"), f"--LabApp.default_url=/lab/tree/{first}.ipynb"]]
+
+
+def test_lab_with_no_folder_stays_in_a_handout(launches, tmp_path):
+    assert main(["init", "--no-solutions", "."]) == 0
+    assert main(["lab"]) == 0
+    assert not (tmp_path / "minitvm-course").exists()
+    assert launches[0][0] == str(tmp_path)
+
+
+def test_a_newer_edition_is_announced_and_the_advice_works(small_course, write_notebook, capsys):
+    main(["init", "work"])
+    main(["init", "work"])
+    assert "newer edition" not in capsys.readouterr().out
+    write_notebook("2", name="source/00_tour.ipynb")
+    main(["init", "work"])
+    said = " ".join(capsys.readouterr().out.split())
+    assert "newer edition of 00_tour.ipynb" in said and "to 00_tour-mine.ipynb" in said
+    os.rename("work/00_tour.ipynb", "work/00_tour-mine.ipynb")
+    main(["init", "work"])
+    assert nbformat.read("work/00_tour.ipynb", as_version=4).cells[0].source == "2"
+
+
 def test_lab_refuses_two_folders(launches, capsys):
     assert main(["lab", "my", "work"]) == 2
     assert "one folder" in capsys.readouterr().err
@@ -115,6 +150,38 @@ def test_grade_refuses_an_empty_folder_and_keeps_the_old_table(tmp_path, capsys)
     assert (tmp_path / "marks.csv").read_text() == "last week"
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("clas", "no file or folder clas"),
+        ("class clas", "no file or folder clas"),
+        ("class --lessons 99", "'99' names no lesson"),
+        ("class --course nothing_like_it", "No module named"),
+        ("class --totals marks.csv", "different files"),
+        ("class --totals nowhere/totals.csv", "cannot write"),
+    ],
+)
+def test_a_slip_leaves_the_old_table(write_notebook, tmp_path, capsys, arguments, message):
+    write_notebook("1", name="class/ann/work.ipynb")
+    (tmp_path / "marks.csv").write_text("last week")
+    assert main(["grade", *arguments.split(), "--csv", "marks.csv"]) == 2
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "marks.csv").read_text() == "last week"
+
+
+def test_an_interrupt_leaves_the_old_table(write_notebook, tmp_path, monkeypatch):
+    def one_and_then_interrupt(*_):
+        yield [commands.marks.Mark("", "note", "the first")]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(commands, "grade_all", one_and_then_interrupt)
+    monkeypatch.setattr("logging.disable", lambda: None)
+    paths = [str(write_notebook("1", name=name)) for name in ("a.ipynb", "b.ipynb")]
+    (tmp_path / "marks.csv").write_text("last week")
+    assert main(["grade", *paths, "--csv", "marks.csv"]) == 130
+    assert (tmp_path / "marks.csv").read_text() == "last week"
+
+
 def test_grade_never_writes_its_table_over_a_notebook(write_notebook):
     first, second = write_notebook("1", name="a.ipynb"), write_notebook("2", name="b.ipynb")
     before = first.read_bytes()
@@ -122,7 +189,7 @@ def test_grade_never_writes_its_table_over_a_notebook(write_notebook):
     assert first.read_bytes() == before
 
 
-def test_a_real_lesson_fails_as_handed_out_and_passes_when_solved(tmp_path):
+def test_a_real_lesson_is_not_attempted_as_handed_out_and_passes_when_solved(tmp_path):
     assert main(["init", "course"]) == 0
     lesson = "course/04_visit_the_arguments.ipynb"
     notebook = nbformat.read(lesson, as_version=4)
@@ -136,5 +203,5 @@ def test_a_real_lesson_fails_as_handed_out_and_passes_when_solved(tmp_path):
     assert main(["grade", lesson, "solved.ipynb", "--csv", "marks.csv", "--timeout", "120"]) == 0
     assert "visit_the_arguments.fix" in ids
     assert [(row["exercise"], row["result"]) for row in read_table("marks.csv")] == [
-        (id, result) for result in ("failed", "passed") for id in ids
+        (id, result) for result in ("not attempted", "passed") for id in ids
     ]

@@ -87,7 +87,8 @@ def _owner(entry: Traversable, lessons: Collection[str]) -> str:
     """Name the student. A loose file may be named after its student, its lesson, or both."""
     if entry.is_dir():
         return entry.name
-    name = _NOTEBOOK.sub("", entry.name) if is_notebook(entry) else Path(entry.name).stem
+    stems = [kind.sub("", entry.name) for kind in (_NOTEBOOK, _OTHER_ARCHIVE)]
+    name = min(*stems, Path(entry.name).stem, key=len)
     for lesson in lessons:
         name = re.sub(rf"(?<![^\W_])(\d\d_)?{re.escape(lesson)}(?![^\W_])", "", name)
     return _COPY.sub("", name).strip(" _-.")

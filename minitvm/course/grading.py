@@ -239,6 +239,8 @@ class _Grader:
             self.settled.add(attempt)
 
     def record(self, attempt: Attempt, result: Result, detail: str) -> None:
+        if result == "missing" and attempt in self.verdicts:
+            return  # A later cell has deleted the name, so the first try says more.
         if result in ("failed", "missing") and attempt.step in self.faults:
             result, detail = "failed", f"{self.faults[attempt.step]}; {detail}"
         cell = self.plan.steps[attempt.step].cell + 1

@@ -87,9 +87,9 @@ def is_handout(notebooks: Iterable[Path]) -> bool:
         if stamp := _stamp(notebook):
             if stamp.get("handout"):
                 return True
-        elif not _has_tag(notebook, "solution:"):
+        elif not _has_solutions(notebook):
             original = _read(course_folder() / path.name)
-            if _has_tag(notebook, "answer:") or _has_tag(original, "solution:"):
+            if _has_tag(notebook, "answer:") or (original and _has_solutions(original)):
                 return True
     return False
 
@@ -142,8 +142,13 @@ def _edition(notebook: Any) -> str:
 
 
 def _has_tag(notebook: Any, prefix: str) -> bool:
-    tags = [tag for cell in notebook.cells for tag in _tags(cell)] if notebook else []
-    return any(tag.startswith(prefix) for tag in tags)
+    return any(tag.startswith(prefix) for cell in notebook.cells for tag in _tags(cell))
+
+
+def _has_solutions(notebook: Any) -> bool:
+    """Some editors drop the tags, so the text of the fold counts too."""
+    folded = any("<summary>Solution" in cell.source for cell in notebook.cells)
+    return folded or _has_tag(notebook, "solution:")
 
 
 def _gives_away(cell: Any) -> bool:

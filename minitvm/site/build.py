@@ -1,6 +1,5 @@
 """Write the site: run every notebook, make every page, and only then touch the folder."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from threading import Event
@@ -8,6 +7,7 @@ from threading import Event
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from minitvm.course.handout import course_folder
+from minitvm.course.kernel import cores
 from minitvm.site.folder import check_folder, update_folder
 from minitvm.site.pages import FRONT_PAGE, Page, assets, read_course, render
 from minitvm.site.running import run_notebook
@@ -25,7 +25,7 @@ def build(target: Path, source: Path | None) -> Path:
 def _run_all(pages: list[Page]) -> None:
     """Run a kernel on each core. A failure or Ctrl+C stops them all after their current cell."""
     stop = Event()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         runs = [pool.submit(run_notebook, page.notebook, page.name, stop) for page in pages]
         try:
             for run in tqdm(as_completed(runs), "Running notebooks", len(runs), unit="notebook"):

@@ -54,13 +54,12 @@ def test_a_pass_carries_the_remark_of_its_exercise(grade, write_notebook):
     assert grade(path)[0] == Mark("sums.double", "passed", "Number 5.")
 
 
-def test_saved_outputs_and_check_cells_count_for_nothing(grade, write_notebook):
+def test_saved_outputs_count_for_nothing(grade, write_notebook):
     path = write_notebook(
         ("answer:sums.double", "def double(x): return x"),
-        ("check:sums.double", "def double(x): return 2 * x"),
+        ("check:sums.double", "print('right')"),
         "%reset -f",
         SQUARE,
-        ("check:sums.square", "del square"),
     )
     notebook = json.loads(path.read_text())
     notebook["cells"][1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "right"}]
@@ -68,7 +67,7 @@ def test_saved_outputs_and_check_cells_count_for_nothing(grade, write_notebook):
     assert grade(path) == [
         Mark("sums.double", "failed", "wrong for 5"),
         Mark("sums.square", "passed"),
-        Mark("sums.negate", "missing", "no cell is tagged answer:sums.negate"),
+        Mark("sums.negate", "missing", "no cell defines negate"),
     ]
 
 
@@ -121,7 +120,7 @@ def test_a_new_kernel_replays_the_cells_before_a_crash(grade, write_notebook):
         "import os\nminus = -1",
         ("answer:sums.double", "def double(x): os._exit(1)"),
         SQUARE,
-        "square = None",
+        "del square",
         "os._exit(1)",
         ("answer:sums.negate", "def negate(x): return minus * x"),
     )

@@ -1,10 +1,12 @@
+import errno
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
 
-from minitvm.course.handout import TOUR, copy_course, course_folder
+from minitvm.course.courses import choose
+from minitvm.course.handout import TOUR, copy_course, course_folder, is_handout, is_outdated
 
 
 def read(path):
@@ -48,6 +50,52 @@ def test_never_overwrites(source, tmp_path):
 def test_a_handout_keeps_hints_only(source, tmp_path):
     copy_course(source, tmp_path, solutions=False)
     assert [cell.source for cell in read(tmp_path / "01_a.ipynb").cells] == ["starter", "a hint"]
+
+
+def test_a_full_disk_leaves_no_part_of_a_notebook(source, tmp_path, monkeypatch):
+    write = Path.write_bytes
+
+    def write_half(path, content):
+        write(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*01_a\.ipynb"):
+        patch.setattr(Path, "write_bytes", write_half)
+        copy_course(source, tmp_path / "work")
+    assert list((tmp_path / "work").iterdir()) == []
+
+
+def test_lessons_are_chosen_by_number_range_and_name(tmp_path):
+    chosen = choose(course_folder(), "00, 2-3,workbench,any_join")
+    written, _ = copy_course(course_folder(), tmp_path, lessons=chosen)
+    assert [path.stem for path in written] == [
+        *("00_tour", "02_names_and_sharing", "03_write_a_pass", "07_any_join"),
+        *("beyond", "glossary", "progress", "workbench"),
+    ]
+
+
+@pytest.mark.parametrize("lessons", ["", "4-2", "0-99", "tuor", "-1"])
+def test_a_bad_choice_lists_the_lessons(lessons):
+    with pytest.raises(ValueError, match=r"names no lesson.*00_tour"):
+        choose(course_folder(), lessons)
+
+
+@pytest.mark.parametrize("solutions", [True, False])
+@pytest.mark.parametrize("tags", [True, False])
+def test_a_copy_with_no_stamp_is_known_by_its_cells(tmp_path, solutions, tags):
+    original, path = course_folder() / TOUR, tmp_path / TOUR
+    copy_course(course_folder(), tmp_path, solutions=solutions, lessons=[original])
+    notebook = read(path)
+    del notebook.metadata["minitvm"]
+    for cell in notebook.cells:
+        cell.metadata = cell.metadata if tags else {}
+        cell.source += "\n# Mine" * (cell.cell_type == "code")
+    nbformat.write(notebook, path)
+    assert is_handout([path]) != solutions
+    assert not is_outdated(path, original)
+    del notebook.cells[0]
+    nbformat.write(notebook, path)
+    assert is_outdated(path, original)
 
 
 def test_a_missing_course_is_an_error(tmp_path):

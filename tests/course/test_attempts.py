@@ -1,0 +1,126 @@
+"""Real lessons, as a class hands them in. A notebook costs a kernel, so each has many faults."""
+
+import answers
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+
+from minitvm.course.grading import grade
+from minitvm.course.marks import Mark
+from minitvm.course.progress import progress
+
+
+class Copy:
+    """A student's copy of a lesson. An exercise goes by the last word of its id."""
+
+    def __init__(self, lesson):
+        self.lesson, self.name = lesson, answers.NOTEBOOKS[lesson].name
+        self.notebook = nbformat.read(answers.NOTEBOOKS[lesson], as_version=4)
+
+    def cell(self, role, word):
+        tag = f"{role}:{self.lesson}.{word}"
+        return next(cell for cell in self.notebook.cells if tag in cell.metadata.get("tags", []))
+
+    def solution(self, word):
+        return answers.read(self.lesson).solution(f"{self.lesson}.{word}")
+
+    def add(self, *sources):
+        self.notebook.cells += map(new_code_cell, sources)
+
+    def save(self, path):
+        nbformat.write(self.notebook, path)
+        return path
+
+    def grade(self, path):
+        return {mark.exercise.rpartition(".")[2]: mark for mark in grade(self.save(path), 120)}
+
+
+def test_right_answers_count_wherever_they_are(tmp_path):
+    work = Copy("write_a_pass")
+    work.notebook.cells.insert(0, new_code_cell("globals = open = __import__ = 1"))
+    count, wrap, chain = [work.cell("answer", word) for word in ("count", "wrap", "chain")]
+    work.add(work.solution("shared"))
+    count.source = f"{work.solution('count')}\n{count.source}"
+    check = work.cell("check", "fold")
+    check.source = f"{work.solution('fold')}\n{check.source}"
+    work.add(wrap.source)
+    wrap.source = work.solution("wrap")
+    chain.source = f"math.pi\n{work.solution('chain')}"
+    work.add("import math")
+    for cell in work.notebook.cells:
+        cell.metadata = {}
+
+    marks = work.grade(tmp_path / "Untitled.ipynb")
+    assert "name 'math' is not defined" in marks.pop("").detail
+    assert [mark[1:] for mark in marks.values()] == [("passed", "")] * 5
+
+
+def test_unclear_wrong_and_untouched_answers(tmp_path):
+    work = Copy("names_and_sharing")
+    name = answers.exercise_of("names_and_sharing.share").answer
+    work.cell("answer", "share").source = work.solution("share")
+    work.add(f"{name} = None")
+    work.cell("answer", "scope").source += "\nprint('I tried')"
+    work.cell("answer", "closure").source += "\n\n# I will do this later."
+    marks = work.grade(tmp_path / work.name)
+    assert marks["share"].result == "passed"
+    assert f"the last, in cell {len(work.notebook.cells)}, is wrong" in marks["share"].detail
+    assert marks["scope"].result == "failed"
+    assert marks["closure"] == Mark("names_and_sharing.closure", "not attempted")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "{name} = lesson.after",
+        "lesson.check(lesson.after)",
+        "from minitvm import transform\n{name} = transform.FoldConstant",
+    ],
+)
+def test_our_own_code_earns_no_mark(tmp_path, code):
+    work = Copy("visit_the_arguments")
+    name = answers.exercise_of("visit_the_arguments.fix").answer
+    work.add(code.format(name=name))
+    mark = work.grade(tmp_path / work.name)["fix"]
+    assert mark.result == "failed"
+    assert "earns no mark" in mark.detail
+
+
+HUNT_8 = """
+diagnosis = lesson.Hunt(8).blame("softmax")
+small = debug.reduce(hunt.network, lambda x: not lesson.Hunt(8).test(x).passed, progress=False)
+evidence = diagnosis.shown_by(small)
+
+def softmax(data, *, axis):
+    powers = np.exp(data - np.max(data, axis, keepdims=True, initial=-np.inf))
+    return powers / np.sum(powers, axis, keepdims=True)
+
+repair = evidence.mended_by(softmax)
+"""
+
+
+def test_two_hunts_are_both_credited(tmp_path):
+    work = Copy("bug_hunt")
+    for word in "stage", "program", "fix":
+        work.cell("answer", word).source = work.solution(word)
+    work.add("import numpy as np", HUNT_8)
+    marks = work.grade(tmp_path / work.name)
+    assert [mark.result for mark in marks.values()] == ["passed"] * 3
+    assert "Number 1 is solved" in marks["fix"].detail
+    assert "Number 8 is solved" in marks["fix"].detail
+
+
+def test_progress_tells_what_has_passed_and_what_is_next(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tour, lesson = Copy("tour"), Copy("dump_any_node")
+    tour.save(tmp_path / tour.name)
+    lesson.save(tmp_path / lesson.name)
+    assert "passed 0 of 4 exercises. Next: 00_tour, build." in repr(progress())
+
+    tour.cell("answer", "build").source = tour.solution("build")
+    tour.save(tmp_path / "<i>mine.ipynb")
+    (tmp_path / "cut.ipynb").write_text("{")
+    found = progress()
+    assert "passed 1 of 4 exercises. Next: 01_dump_any_node, fix." in repr(found)
+    assert "cut.ipynb: not a notebook" in repr(found)
+    assert '<a href="%3Ci%3Emine.ipynb">&lt;i&gt;mine</a>' in found._repr_html_()
