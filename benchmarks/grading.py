@@ -1,6 +1,6 @@
 """Grade one student who has solved everything, and print the last table of docs/performance.md.
 
-.venv/bin/python benchmarks/grading.py
+python benchmarks/grading.py
 """
 
 import resource

@@ -145,8 +145,10 @@ def load_course(course: str = OURS) -> Course:
         tasks.append(
             Task(id, exercise.lesson, exercise.answer, source.__name__, checks, given, for_show)
         )
-    order = {lesson: index for index, lesson in enumerate(notebooks)}
-    tasks.sort(key=lambda task: order.get(task.lesson, len(order)))
+    # As a learner meets them. An exercise with no tag goes where its lesson's notebook starts.
+    met = [name for path in paths for name in (lesson_name(path), *_tagged_in(path))]
+    order = {name: index for index, name in enumerate(met)}
+    tasks.sort(key=lambda task: order.get(task.id, order.get(task.lesson, len(met))))
     depth = module.__name__.count(".") + hasattr(module, "__path__")
     home = file_of(module).parents[depth]
     return Course(home, notebooks_of(module), {task.id: task for task in tasks}, tasks)
@@ -154,8 +156,11 @@ def load_course(course: str = OURS) -> Course:
 
 def _lessons_in(notebook: Path) -> list[str]:
     """A notebook holds the lesson that it is named after, and any that its tags name."""
-    ids = [id for cell in _cells(notebook) for id in cell.exercises("answer")]
-    return [lesson_name(notebook), *(id.partition(".")[0] for id in ids)]
+    return [lesson_name(notebook), *(id.partition(".")[0] for id in _tagged_in(notebook))]
+
+
+def _tagged_in(notebook: Path) -> list[str]:
+    return [id for cell in _cells(notebook) for id in cell.exercises("answer")]
 
 
 @functools.cache

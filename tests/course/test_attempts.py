@@ -121,6 +121,6 @@ def test_progress_tells_what_has_passed_and_what_is_next(tmp_path, monkeypatch):
     tour.save(tmp_path / "<i>mine.ipynb")
     (tmp_path / "cut.ipynb").write_text("{")
     found = progress()
-    assert "passed 1 of 4 exercises. Next: 01_dump_any_node, fix." in repr(found)
+    assert "passed 1 of 4 exercises. Next: 01_dump_any_node, pin." in repr(found)
     assert "cut.ipynb: not a notebook" in repr(found)
     assert '<a href="%3Ci%3Emine.ipynb">&lt;i&gt;mine</a>' in found._repr_html_()
