@@ -128,5 +128,6 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         logging.disable()  # Otherwise asyncio complains of the cell that we abandoned.
+        print("\nminitvm: interrupted. Each file is whole, or as it was before.", file=sys.stderr)
         return 130
     return 0

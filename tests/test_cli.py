@@ -52,6 +52,13 @@ def test_init_makes_a_handout(small_course, tmp_path):
     assert "the solution" not in (tmp_path / "work/00_tour.ipynb").read_text()
 
 
+def test_init_warns_when_it_adds_solutions_to_a_handout(small_course, write_notebook, capsys):
+    main(["init", "--no-solutions", "work"])
+    write_notebook("1", name="source/01_b.ipynb")
+    main(["init", "work"])
+    assert "just added have their solutions" in capsys.readouterr().out
+
+
 def test_init_refuses_a_file_as_its_folder(small_course, tmp_path, capsys):
     (tmp_path / "work").write_text("mine")
     assert main(["init", "work"]) == 2

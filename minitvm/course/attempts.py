@@ -59,11 +59,21 @@ class Plan:
         kept = [x for x in step.statements if not self._is_check(x) and x.code not in self.for_show]
         return source if kept == statements(source) else "\n".join(x.code for x in kept)
 
+    def goes_stale(self, attempt: Attempt) -> bool:
+        """Tell whether a later step may replace it, or change what it was computed from.
+
+        A function or a class looks its names up late, and so sees such changes by itself.
+        """
+        answer = self.tasks[attempt.exercise].answer
+        setters = [x.code for x in self.steps[attempt.step].statements if answer in x.defines]
+        computed = any(not code.startswith(("def ", "class ")) for code in setters)
+        return computed or attempt != self.attempts[attempt.exercise][-1]
+
     def _is_given(self, step: Step) -> bool:
         return all(statement.code in self.given for statement in step.statements)
 
     def _is_check(self, statement: Statement) -> bool:
-        return any(statement.call[0] in task.checks for task in self.tasks.values())
+        return any(statement.only_calls in task.checks for task in self.tasks.values())
 
     def _cut(self, cell: int) -> Iterator[Step]:
         """Cut a cell round each check call, and before an answer's second definition."""
@@ -83,18 +93,16 @@ class Plan:
         yield Step(cell, run)
 
     def _attempts_at(self, task: Task) -> list[Attempt]:
-        calls = {
-            index: statement.call[1]
+        calls = [
+            (index, code)
             for index, step in enumerate(self.steps)
             for statement in step.statements
-            if statement.call[0] in task.checks and not self._is_anothers(step, task)
-        }
-        found = [
-            Attempt(task.id, index, index, code=code)
-            for index, code in calls.items()
-            if code != task.answer
+            for code in statement.passes_to(task.checks)
+            if not self._is_anothers(step, task)
         ]
-        return sorted([*found, *self._definitions(task, list(calls))], key=lambda x: x.step)
+        others = [Attempt(task.id, at, at, code=code) for at, code in calls if code != task.answer]
+        defined = self._definitions(task, [at for at, _ in calls])
+        return sorted([*dict.fromkeys(others), *defined], key=lambda attempt: attempt.step)
 
     def _definitions(self, task: Task, calls: list[int]) -> Iterator[Attempt]:
         setters = {
@@ -133,6 +141,6 @@ def lessons_used(cells: list[Cell], tasks: list[Task]) -> set[str]:
     return {
         task.lesson
         for task in tasks
-        if any(x.sets(task.answer) or x.call[0] in task.checks for x in code)
+        if any(x.sets(task.answer) or x.passes_to(task.checks) for x in code)
         and any(x.imports(task.module) for x in code)
     }

@@ -52,6 +52,8 @@ def init(
         _say("For a fresh copy of one, rename it and run this again.")
         if not solutions:
             _say("Kept files may still hold solutions. Make a handout in an empty folder.")
+        elif written and handout.is_handout(folder / name for name in kept):
+            _say("This folder was a handout, and the notebooks just added have their solutions.")
         _announce_editions(folder, source, "run this again")
 
 

@@ -135,7 +135,8 @@ class _Grader:
         ]
         tagged = [id for cell in self.work.cells for id in cell.exercises("answer")]
         notes = [fault for _, fault in sorted(self.faults.items())][:MAX_NOTES]
-        notes += [f"this course has no exercise {id}" for id in tagged if id not in self.due]
+        if unknown := [id for id in tagged if id not in self.due]:
+            notes.append(f"this course has no exercise {', '.join(unknown)}")
         if not marks and not notes:
             notes = ["not among the chosen lessons" if self.due else "no exercises"]
         return marks + [Mark("", "note", note) for note in notes]
@@ -188,7 +189,7 @@ class _Grader:
     def second_tries(self, kernel: Kernel) -> None:
         """Do what a student would after Run All: go back to an answer, and check it again."""
         for attempt in self.doubtful():
-            if attempt.step in self.faults or attempt != self.plan.attempts[attempt.exercise][-1]:
+            if attempt.step in self.faults or self.plan.goes_stale(attempt):
                 self.run_step(kernel, attempt.step)
             self.check(kernel, attempt)
         self.finished = True

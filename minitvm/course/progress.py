@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from minitvm.course.collecting import is_notebook, read_work
-from minitvm.course.courses import OURS, lesson_name, load_course
+from minitvm.course.courses import lesson_name, load_course
 from minitvm.course.grading import TIMEOUT, grade_all
 from minitvm.course.marks import Mark
 from minitvm.errors import plural
@@ -74,9 +74,9 @@ class Progress:
         return f"You have passed {results.count('passed')} of {plural(len(results), 'exercise')}."
 
 
-def progress(course: str = OURS) -> Progress:
+def progress() -> Progress:
     """Check the notebooks of the current folder as they were last saved."""
-    loaded = load_course(course)
+    loaded = load_course()
     paths = [path for path in sorted(Path().glob("[!.]*")) if is_notebook(path)]
     graded = grade_all([read_work(path) for path in paths], TIMEOUT, loaded, progress=sys.stdout)
     found: dict[str, list[tuple[Mark, Path]]] = defaultdict(list)

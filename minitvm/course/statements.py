@@ -3,31 +3,38 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from minitvm.lessons.checker.cells import names_defined
 
 _SCOPES = (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 _MUTATORS = ("append", "clear", "extend", "insert", "pop", "remove", "update")
+_TIMING = re.compile(r"(?m)^%%?time\b *")  # A magic that changes nothing about the code after it.
 
 
 class Statement(NamedTuple):
     """A statement at the top level of a cell. Its `code` is the same however it was laid out.
 
-    `x = 1` defines `x`, while `x += 1` and `x.append(1)` change it. For `lesson.check_fix(Fold)`,
-    `call` is `("check_fix", "Fold")`. For `def f(x): return a.b(x)`, `hands_on` is `"a.b"`.
+    `x = 1` defines `x`, while `x += 1` and `x.append(1)` change it. `r = lesson.check(Fold)` has
+    `("check", "Fold")` among its `calls`, and `print(lesson.check(Fold))` `only_calls` `"check"`.
+    For `def f(x): return a.b(x)`, `hands_on` is `"a.b"`.
     """
 
     code: str
     defines: frozenset[str]
     changes: frozenset[str] = frozenset()
-    call: tuple[str, str] = ("", "")
+    calls: tuple[tuple[str, str], ...] = ()
+    only_calls: str = ""
     hands_on: str = ""
 
     def sets(self, name: str) -> bool:
         """Tell whether it defines or changes a name."""
         return name in self.defines or name in self.changes
+
+    def passes_to(self, functions: Collection[str]) -> list[str]:
+        """List what it gives to any of these functions."""
+        return [argument for name, argument in self.calls if name in functions]
 
     def imports(self, module: str) -> bool:
         """Tell whether it imports a module, in any of the usual ways."""
@@ -39,7 +46,7 @@ def statements(cell: str) -> list[Statement]:
     """Split a cell. One that is not plain Python, with a magic or a syntax error, stays whole."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [_describe(node) for node in ast.parse(cell).body]
+            return [_describe(node) for node in ast.parse(_TIMING.sub("", cell)).body]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return [Statement(cell, frozenset(names_defined(cell)))]
 
@@ -62,7 +69,8 @@ def _describe(statement: ast.stmt) -> Statement:
         ast.unparse(statement),
         defines=frozenset(written - read),
         changes=frozenset(changed | written & read),
-        call=_call(statement),
+        calls=tuple(filter(None, map(_call, _outside_scopes(statement)))),
+        only_calls=_only_calls(statement),
         hands_on=_hands_on(statement),
     )
 
@@ -75,19 +83,30 @@ def _outside_scopes(node: ast.AST) -> Iterator[ast.AST]:
             yield from _outside_scopes(child)
 
 
-def _call(statement: ast.stmt) -> tuple[str, str]:
-    """Return the function's name and the argument, if all that this does is to call or print it."""
+def _call(node: ast.AST) -> tuple[str, str] | None:
+    """Return the function's name and the argument, for a call that has just one."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name), args, keywords):
+            arguments = [*args, *(keyword.value for keyword in keywords)]
+            return (name, ast.unparse(arguments[0])) if len(arguments) == 1 else None
+    return None
+
+
+def _only_calls(statement: ast.stmt) -> str:
+    """Name the function, if all that this does is to call it, or to print what it returns."""
     match statement:
         case ast.Expr(ast.Call(ast.Name("print" | "display"), [argument])):
-            return _call(ast.Expr(argument))
-        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(_, name), [argument], [])):
-            return name, ast.unparse(argument)
-    return "", ""
+            return _only_calls(ast.Expr(argument))
+        case ast.Expr(value) if call := _call(value):
+            return call[0]
+    return ""
 
 
 def _hands_on(node: ast.AST | None) -> str:
     """Name what a definition gets its result from, if it is a single expression."""
     match node:
+        case ast.ClassDef(bases=[base], body=[ast.Pass() | ast.Expr(ast.Constant())]):
+            return _hands_on(base)
         case ast.FunctionDef(body=body) | ast.ClassDef(body=body):
             steps = body[1:] if ast.get_docstring(node) else body
             return _hands_on(steps[0]) if len(steps) == 1 else ""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from minitvm.course.courses import Task
 from minitvm.course.marks import Mark, csv_text, one_line
+from minitvm.course.verdicts import UNCLEAR
 
 Marked = list[tuple[Path, list[Mark]]]
 """One student's notebooks, each with its marks."""
@@ -37,7 +38,7 @@ class Totals:
     def summary(self) -> str:
         """Return the totals for the terminal."""
         width = max(len(one_line(student)) for student in self.students)
-        lines = ["Totals"]
+        lines = ["Totals, with a student for each folder, zip file or name of a loose notebook"]
         for student, notebooks in self.students.items():
             score = f"{len(passed(notebooks)):>3} of {len(self.tasks)}"
             lines.append(f"  {one_line(student):<{width}}  {score}")
@@ -49,12 +50,29 @@ class Totals:
         notes = [
             f"{mark.exercise or path.name}: {mark.detail}"
             for path, marks in notebooks
-            for mark in marks
-            if mark.result in ("unreadable", "not run")
-            or (mark.result == "missing" and not mark.exercise)
-            or (mark.result == "passed" and mark.detail)
+            for mark in _worth_a_look(marks)
         ]
-        seen = {mark.exercise for _, marks in notebooks for mark in marks}
-        if absent := dict.fromkeys(task.lesson for task in self.tasks if task.id not in seen):
-            notes.append(f"nothing handed in for {', '.join(absent)}")
+        absent = []
+        for lesson in self.sizes:
+            ids = {task.id for task in self.tasks if task.lesson == lesson}
+            copies = [str(path) for path, marks in notebooks if ids & {x.exercise for x in marks}]
+            if not copies:
+                absent.append(lesson)
+            elif len(copies) > 1:  # They may be different people's.
+                notes.append(f"{lesson}: the best counts, of {', '.join(copies)}")
+        if absent:
+            notes.append(f"nothing to mark for {', '.join(absent)}")
         return list(dict.fromkeys(notes))
+
+
+def _worth_a_look(marks: list[Mark]) -> list[Mark]:
+    """Pick what went unchecked or is unclear, the last remark, and an error that may cost marks."""
+    found = [
+        mark
+        for mark in marks
+        if mark.result in ("unreadable", "not run", "missing") or UNCLEAR in mark.detail
+    ]
+    found += [mark for mark in marks if mark.result == "passed" and mark.detail][-1:]
+    if any(mark.result == "failed" for mark in marks):
+        found += [mark for mark in marks if mark.result == "note"][:1]
+    return found

@@ -7,6 +7,7 @@ from minitvm.course.courses import Task
 from minitvm.course.marks import Mark
 
 Result = Literal["passed", "failed", "borrowed", "missing", "not run"]
+UNCLEAR = "Unclear which answer is meant"
 
 
 class Verdict(NamedTuple):
@@ -29,8 +30,8 @@ def mark(task: Task, verdicts: list[Verdict]) -> Mark:
         remarks = [verdict.detail for verdict in right if verdict.detail]
         if meant and meant[-1].result == "failed" and not meant[-1].attempt.code:
             remarks.append(
-                f"Unclear which answer is meant: a right one in cell {right[-1].cell} was counted, "
-                f"but the last, in cell {meant[-1].cell}, is wrong."
+                f"{UNCLEAR}: a right one in cell {right[-1].cell} was counted, "
+                f"but a later one, in cell {meant[-1].cell}, is wrong."
             )
         return Mark(task.id, "passed", " ".join(dict.fromkeys(remarks)))
     if not meant:

@@ -5,9 +5,12 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
 
+from minitvm.course.attempts import Attempt, Plan
+from minitvm.course.courses import Task
 from minitvm.course.grading import grade
 from minitvm.course.marks import Mark
 from minitvm.course.progress import progress
+from minitvm.course.submission import Cell
 
 
 class Copy:
@@ -64,7 +67,7 @@ def test_unclear_wrong_and_untouched_answers(tmp_path):
     work.cell("answer", "closure").source += "\n\n# I will do this later."
     marks = work.grade(tmp_path / work.name)
     assert marks["share"].result == "passed"
-    assert f"the last, in cell {len(work.notebook.cells)}, is wrong" in marks["share"].detail
+    assert f"a later one, in cell {len(work.notebook.cells)}, is wrong" in marks["share"].detail
     assert marks["scope"].result == "failed"
     assert marks["closure"] == Mark("names_and_sharing.closure", "not attempted")
 
@@ -75,6 +78,7 @@ def test_unclear_wrong_and_untouched_answers(tmp_path):
         "{name} = lesson.after",
         "lesson.check(lesson.after)",
         "from minitvm import transform\n{name} = transform.FoldConstant",
+        "class {name}(mt.transform.FuseOps): pass",
     ],
 )
 def test_our_own_code_earns_no_mark(tmp_path, code):
@@ -108,6 +112,29 @@ def test_two_hunts_are_both_credited(tmp_path):
     assert [mark.result for mark in marks.values()] == ["passed"] * 3
     assert "Number 1 is solved" in marks["fix"].detail
     assert "Number 8 is solved" in marks["fix"].detail
+
+
+def test_an_answer_sees_a_number_that_was_changed_further_down(tmp_path):
+    work = Copy("bug_hunt")
+    work.cell("answer", "stage").source = "diagnosis = hunt.blame('softmax')"
+    work.add("hunt = lesson.Hunt(8)")
+    mark = work.grade(tmp_path / work.name)["stage"]
+    assert mark[1:] == ("passed", "That is the faulty stage of number 8.")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "r = check(Mine)",
+        "assert a.check(Mine).passed",
+        "%time check(Mine)",
+        "check(candidate=Mine)",
+    ],
+)
+def test_whatever_is_given_to_a_check_is_an_attempt(call):
+    task = Task("a.fix", "a", "Fix", "a", ["check"], [], [])
+    plan = Plan([Cell("class Mine: pass", []), Cell(call, [])], [task])
+    assert plan.attempts == {"a.fix": [Attempt("a.fix", 1, 1, code="Mine")]}
 
 
 def test_progress_tells_what_has_passed_and_what_is_next(tmp_path, monkeypatch):

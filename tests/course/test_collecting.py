@@ -66,14 +66,16 @@ def test_limits(folder, tmp_path, monkeypatch):
 
 def test_totals_count_an_exercise_once_and_name_what_is_absent():
     tasks = [Task(id, id[0], "", "", [], [], []) for id in ("a.one", "a.two", "b.one")]
-    first = [Mark("a.one", "passed"), Mark("a.two", "failed", "wrong")]
+    first = [Mark("a.one", "passed"), Mark("a.two", "failed", "wrong"), Mark("", "note", "raised")]
     second = [Mark("a.one", "passed"), Mark("a.two", "passed", "Unclear")]
     students = {
         "ann": [(Path("a.ipynb"), first), (Path("copy.ipynb"), second)],
         "=bo": [(Path("bo.zip"), [Mark("", "unreadable", "cut off")])],
     }
+    notes = ["a.ipynb: raised", "a.two: Unclear", "a: the best counts, of a.ipynb, copy.ipynb"]
+    notes.append("nothing to mark for b")
     assert Totals(students, tasks).csv_rows() == [
         ["student", "passed", "out of", "a (of 2)", "b (of 1)", "notes"],
-        ["ann", 2, 3, 2, 0, "a.two: Unclear | nothing handed in for b"],
-        ["'=bo", 0, 3, 0, 0, "bo.zip: cut off | nothing handed in for a, b"],
+        ["ann", 2, 3, 2, 0, " | ".join(notes)],
+        ["'=bo", 0, 3, 0, 0, "bo.zip: cut off | nothing to mark for a, b"],
     ]
