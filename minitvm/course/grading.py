@@ -98,6 +98,7 @@ def grade_all(
                     runs[grader].result()
                 yield grader.marks()
         finally:
+            bar.close()  # Or it would count the abandoned ones as done.
             for grader in to_run:
                 grader.abandon()
 
