@@ -121,8 +121,8 @@ def main(argv: list[str] | None = None) -> int:
             case "site":
                 from minitvm.site import write_site
 
-                write_site(options["folder"])
-                print(f"Wrote the site. Open {options['folder'] / 'index.html'} in a browser.")
+                front_page = write_site(options["folder"])
+                print(f"Wrote the site. Open {front_page} in a browser.")
     except (OSError, ValueError) as error:
         print(f"minitvm: {error}", file=sys.stderr)
         return 2

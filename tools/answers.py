@@ -18,10 +18,10 @@ from typing import Any
 
 from minitvm.course.courses import course_folder, lesson_name
 from minitvm.course.handout import lesson_files
+from minitvm.course.submission import ROLES
 from minitvm.lessons import Exercise
 
 NOTEBOOKS = {lesson_name(path): path for path in lesson_files(course_folder())}
-ROLES = ("answer", "check", "hint", "solution")
 serial = itertools.count()
 
 

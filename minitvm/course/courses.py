@@ -163,12 +163,12 @@ def _tagged_in(notebook: Path) -> list[str]:
     return [id for cell in _cells(notebook) for id in cell.exercises("answer")]
 
 
-@functools.cache
 def _code_of(notebook: Path | None) -> list[list[Statement]]:
     cells = [cell.code for cell in _cells(notebook)] if notebook else []
     return [statements(code) for code in [*cells, _FORMER_STARTERS]]
 
 
+@functools.cache
 def _cells(notebook: Path) -> list[Cell]:
     try:
         return read_cells(notebook)

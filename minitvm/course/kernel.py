@@ -3,7 +3,7 @@
 import logging
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -77,21 +77,34 @@ class Kernel:
 
 
 @contextmanager
-def start_kernel(folder: Path) -> Iterator[Kernel]:
+def quiet_client(
+    notebook: NotebookNode, folder: Path, env: Mapping[str, str] = os.environ, **options: Any
+) -> Iterator[NotebookClient]:
     """Start a kernel that writes nothing to the terminal, and kill it afterwards."""
     client = notebook_client(
-        new_notebook(),
+        notebook,
         folder,
         allow_errors=True,
+        shutdown_kernel="immediate",
+        log=logging.Logger("silent", logging.CRITICAL),
+        **options,
+    )
+    with client.setup_kernel(env=dict(env), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        yield client
+
+
+@contextmanager
+def start_kernel(folder: Path) -> Iterator[Kernel]:
+    """Start a quiet kernel for code that may have to be interrupted."""
+    with quiet_client(
+        new_notebook(),
+        folder,
+        # There is a kernel for each core, so NumPy's threads would only get in each other's way.
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
         # An interrupt keeps what has been defined. The kernel then has a moment to fall idle.
         interrupt_on_timeout=True,
         error_on_timeout={"timed_out": True},
         iopub_timeout=INTERRUPT_SECONDS,
         raise_on_iopub_timeout=True,
-        shutdown_kernel="immediate",
-        log=logging.Logger("silent", logging.CRITICAL),
-    )
-    # There is a kernel for each core, so NumPy's threads would only get in each other's way.
-    env = os.environ | {"OMP_NUM_THREADS": "1"}
-    with client.setup_kernel(env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    ) as client:
         yield Kernel(client)

@@ -1,6 +1,7 @@
 """Read a cell's Python without running it, to see which names each statement sets."""
 
 import ast
+import functools
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -42,6 +43,7 @@ class Statement(NamedTuple):
         return bool(re.search(rf"(?m)^(from|import) .*\b{last}\b", self.code))
 
 
+@functools.cache  # Most cells are the same in every student's copy.
 def statements(cell: str) -> list[Statement]:
     """Split a cell. One that is not plain Python, with a magic or a syntax error, stays whole."""
     try:

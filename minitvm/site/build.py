@@ -6,7 +6,7 @@ from threading import Event
 
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from minitvm.course.handout import course_folder
+from minitvm.course.courses import course_folder
 from minitvm.course.kernel import cores
 from minitvm.site.folder import check_folder, update_folder
 from minitvm.site.pages import FRONT_PAGE, Page, assets, read_course, render

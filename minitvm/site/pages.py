@@ -9,6 +9,7 @@ import jinja2
 import nbformat
 from nbformat.v4 import new_markdown_cell, new_notebook
 
+from minitvm.course.handout import PROGRESS
 from minitvm.site.capture import MIME_TYPE
 from minitvm.site.positions import to_json
 from minitvm.site.prose import Prose, code_html
@@ -16,8 +17,6 @@ from minitvm.site.prose import Prose, code_html
 FRONT_PAGE = "index.html"
 HOW_TO_RUN = f"{FRONT_PAGE}#run"
 AFTER_THE_LESSONS = ("workbench.ipynb", "glossary.md", "beyond.md")
-NEEDS_A_KERNEL = ("progress.ipynb",)
-"""These have no page. A link to one leads to how to run the course."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def render(pages: list[Page]) -> dict[str, str]:
     templates.filters.update(code=code_html, json=to_json, roles=_roles)
     templates.globals.update(FRONT_PAGE=FRONT_PAGE, HOW_TO_RUN=HOW_TO_RUN, MIME_TYPE=MIME_TYPE)
     addresses = {page.name: page.address for page in pages}
-    addresses |= dict.fromkeys(NEEDS_A_KERNEL, HOW_TO_RUN)
+    addresses[PROGRESS] = HOW_TO_RUN  # It needs a kernel, so it has no page.
 
     lessons, others = pages[: -len(AFTER_THE_LESSONS)], pages[-len(AFTER_THE_LESSONS) :]
     site = {FRONT_PAGE: templates.get_template("front.html").render(lessons=lessons, others=others)}

@@ -1,7 +1,5 @@
 """Run a notebook for the site, and say which cell is to blame if it fails."""
 
-import logging
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -11,7 +9,7 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 
-from minitvm.course.kernel import notebook_client
+from minitvm.course.kernel import quiet_client
 
 CELL_SECONDS = 600
 PRELUDE = "__import__('minitvm.site.capture').site.capture.install(get_ipython())"
@@ -20,25 +18,18 @@ PRELUDE = "__import__('minitvm.site.capture').site.capture.install(get_ipython()
 def run_notebook(notebook: NotebookNode, name: str, stop: Event) -> None:
     """Give each cell fresh outputs, from a kernel in an empty folder, until `stop` is set."""
     cells = [new_code_cell(PRELUDE), *notebook.cells]
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        running = new_notebook()
-        running.cells = cells
-        client = notebook_client(
-            running,
-            Path(folder),
-            timeout=CELL_SECONDS,
-            allow_errors=True,
-            coalesce_streams=True,
-            shutdown_kernel="immediate",
-            log=logging.Logger("silent", logging.CRITICAL),
-        )
-        with client.setup_kernel(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-            for number, cell in enumerate(cells):
-                if stop.is_set():
-                    return
-                if fault := _run_cell(client, cell, number):
-                    first_line = cell.source.strip().partition("\n")[0]
-                    raise ValueError(f"{name}: cell {number}, `{first_line}`, {fault}")
+    running = new_notebook()
+    running.cells = cells
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        quiet_client(running, Path(folder), timeout=CELL_SECONDS, coalesce_streams=True) as client,
+    ):
+        for number, cell in enumerate(cells):
+            if stop.is_set():
+                return
+            if fault := _run_cell(client, cell, number):
+                first_line = cell.source.strip().partition("\n")[0]
+                raise ValueError(f"{name}: cell {number}, `{first_line}`, {fault}")
 
 
 def _run_cell(client: NotebookClient, cell: NotebookNode, number: int) -> str | None:
