@@ -4,16 +4,14 @@ A notebook that raises an error or writes to stderr is reported and left as it w
 """
 
 import argparse
-import hashlib
 import sys
-from collections import Counter
 from pathlib import Path
 
 import nbformat
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from minitvm.course.handout import course_folder
+from minitvm.course.courses import cell_ids, course_folder
 from minitvm.course.kernel import notebook_client
 
 METADATA = {
@@ -35,11 +33,9 @@ def refresh(path: Path) -> bool:
 
     notebook.metadata = nbformat.from_dict(METADATA)
     notebook.nbformat_minor = 5
-    seen: Counter[str] = Counter()
-    for cell in notebook.cells:
-        # An id depends on its cell's text alone, so that editing one cell changes no other.
-        seen[cell.source] += 1
-        cell.id = hashlib.sha256(f"{seen[cell.source]} {cell.source}".encode()).hexdigest()[:8]
+    ids = cell_ids(cell.source for cell in notebook.cells)
+    for cell, id in zip(notebook.cells, ids, strict=True):
+        cell.id = id
         cell.metadata = {k: v for k, v in cell.metadata.items() if k in KEPT_CELL_METADATA}
         clean_outputs(cell)
 

@@ -1,11 +1,14 @@
 """A course, ours or a teacher's: a module of exercises, and a folder of notebooks beside it."""
 
 import functools
+import hashlib
 import importlib
+import json
 import re
 import sys
 import traceback
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -73,6 +76,14 @@ def lesson_name(notebook: Path) -> str:
     return re.sub(r"^\d+_", "", notebook.stem)
 
 
+def cell_ids(sources: Iterable[str]) -> Iterator[str]:
+    """Give our cells ids that depend on their text alone, so that editing one changes no other."""
+    seen: Counter[str] = Counter()
+    for source in sources:
+        seen[source] += 1
+        yield hashlib.sha256(f"{seen[source]} {source}".encode()).hexdigest()[:8]
+
+
 def choose(folder: Path, lessons: str) -> list[Path]:
     """Pick notebooks by a list of numbers, ranges and names, such as `0,2-4,workbench`."""
     notebooks = sorted(folder.glob("*.ipynb"))
@@ -137,7 +148,7 @@ def load_course(course: str = OURS) -> Course:
         # A kernel need import only the lesson that it checks.
         source = sys.modules[f"{OURS}.{exercise.lesson}"] if course == OURS else module
         checks = [name for name, value in vars(source).items() if value is exercise]
-        cells = _code_of(notebooks.get(exercise.lesson))
+        cells = _code_of(notebooks.get(exercise.lesson), ours=course == OURS)
         given = {statement.code for cell in cells for statement in cell}
         # In our lessons, a cell's last statement is never run for its effect. A teacher's may be.
         endings = [cell[-1] for cell in cells if cell and course == OURS]
@@ -163,9 +174,20 @@ def _tagged_in(notebook: Path) -> list[str]:
     return [id for cell in _cells(notebook) for id in cell.exercises("answer")]
 
 
-def _code_of(notebook: Path | None) -> list[list[Statement]]:
+def _code_of(notebook: Path | None, ours: bool) -> list[list[Statement]]:
     cells = [cell.code for cell in _cells(notebook)] if notebook else []
+    if notebook and ours:
+        # In a checkout, someone may have saved answers over the starters.
+        cells = [code for code, same in zip(cells, _unedited(notebook), strict=True) if same]
     return [statements(code) for code in [*cells, _FORMER_STARTERS]]
+
+
+@functools.cache
+def _unedited(notebook: Path) -> list[bool]:
+    """Tell for each cell of our notebook whether its id still fits its text."""
+    cells = json.loads(notebook.read_bytes())["cells"]
+    ids = cell_ids("".join(cell["source"]) for cell in cells)
+    return [cell.get("id") == id for cell, id in zip(cells, ids, strict=True)]
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
 
+from minitvm.course import courses
 from minitvm.course.attempts import Attempt, Plan
 from minitvm.course.courses import Task
 from minitvm.course.grading import grade
@@ -70,6 +71,16 @@ def test_unclear_wrong_and_untouched_answers(tmp_path):
     assert f"a later one, in cell {len(work.notebook.cells)}, is wrong" in marks["share"].detail
     assert marks["scope"].result == "failed"
     assert marks["closure"] == Mark("names_and_sharing.closure", "not attempted")
+
+
+def test_answers_saved_over_the_checkouts_notebooks_are_marked(tmp_path, monkeypatch):
+    monkeypatch.setattr(courses, "course_folder", lambda: tmp_path)
+    work = Copy("names_and_sharing")
+    work.cell("answer", "share").source = work.solution("share")
+    work.cell("answer", "scope").source += "\nprint('I tried')"
+    work.add(work.solution("fresh"))
+    results = [mark.result for mark in work.grade(tmp_path / work.name).values()]
+    assert results == ["passed", "failed", "not attempted", "passed"]
 
 
 @pytest.mark.parametrize(
