@@ -173,7 +173,12 @@ class OutOfSteps(BaseException):
         self._budget._resume()
 
 
+def is_built_in(a_pass: object) -> bool:
+    """Tell whether this is one of the compiler's passes. A `Sequential` may hold anyone's."""
+    kind = type(a_pass)
+    return getattr(transform, kind.__name__, None) is kind and kind is not transform.Sequential
+
+
 def run_within_budget(a_pass: transform.Pass, mod: IRModule) -> IRModule:
     """Run a pass that may never end. The built-in ones do end, and so are left to run freely."""
-    built_in = getattr(transform, type(a_pass).__name__, None) is type(a_pass)
-    return a_pass(mod) if built_in else Budget(PASS_STEPS).run(a_pass, mod)
+    return a_pass(mod) if is_built_in(a_pass) else Budget(PASS_STEPS).run(a_pass, mod)

@@ -13,7 +13,7 @@ from minitvm import views
 from minitvm.debug import same_value
 from minitvm.frontend import Importer
 from minitvm.ir.types import Array, shape_text
-from minitvm.lessons.checker import Check, Pin, Wrong, must_raise, require
+from minitvm.lessons.checker import Check, Pin, must_raise, require
 from minitvm.lessons.checker.programs import calls_in
 from minitvm.ops.rules import normalise_axes
 from minitvm.views.quizzes import Quiz
@@ -181,21 +181,6 @@ def investigate() -> views.View:
     )
 
 
-class _Unwritten(Importer):
-    """Stands between an answer and `Importer`, so that the answer is not simply inherited."""
-
-    def Unsqueeze(self, data: mt.Expr, axes: Any = None, axis: Any = None) -> mt.Expr:
-        raise Wrong(f"Write a method `{self.node.op_type}` of your own, without the inherited one.")
-
-    Flatten = Unsqueeze
-
-
-def _read(importer: type[Importer], model: onnx.ModelProto) -> mt.IRModule:
-    require(importer is not Importer, "Hand in a subclass of `Importer`, with methods of its own.")
-    reader: Importer = type(importer.__name__, (importer, _Unwritten), {})()
-    return reader.read(model)
-
-
 _NUMPY: dict[str, Callable[[Array, Any], Array]] = {
     "Relu": lambda x, _: np.maximum(x, 0),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
@@ -212,9 +197,9 @@ def _judge(importer: type[Importer], chain: _Chain) -> None:
         for op, setting in chain.steps:
             expected = np.asarray(_NUMPY[op](expected, setting))
     except ValueError:
-        must_raise(mt.Error, _read, importer, chain.model())
+        must_raise(mt.Error, importer().read, chain.model())
         return
-    mod = _read(importer, chain.model())
+    mod = importer().read(chain.model())
     actual = mt.evaluate(mod, x)
     evidence = {"expected": expected.shape, "actual": actual.shape, "your_program": mod}
     require(actual.shape == expected.shape, "The result has the wrong shape.", **evidence)
@@ -298,7 +283,7 @@ check_pin = Pin(
 
 
 def _judge_transfer(importer: type[Importer], chain: _Chain) -> None:
-    mod = _read(importer, chain.model())
+    mod = importer().read(chain.model())
     squeezes = [call for call in calls_in(mod) if call.op is mt.squeeze]
     single = all(len(call.attrs.axis or ()) == 1 for call in squeezes)
     require(single, "Each `squeeze` must name exactly one axis.", your_program=mod)

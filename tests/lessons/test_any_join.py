@@ -74,7 +74,6 @@ def test_a_fix_written_another_way_passes(variant):
     [
         ("def join_dim", "def join_dims"),
         ("def join_dim(self, a, b):\n        return a if a == b else None", "pass"),
-        ("a if a == b else None", "super().join_dim(a, b)"),
     ],
 )
 def test_leaving_the_work_to_the_compiler_fails(variant, edit):

@@ -3,13 +3,13 @@ import subprocess
 import sys
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
 import minitvm as mt
-from minitvm.infer import TypeInferencer
 from minitvm.lessons import checker, expect_error, try_out
 from minitvm.lessons.checker import (
     Budget,
@@ -23,7 +23,6 @@ from minitvm.lessons.checker import (
     must_raise,
     require,
 )
-from minitvm.lessons.checker.authorship import stands_in_for
 
 CASES = [([1],), ([2, 1],)]
 LISTS = st.tuples(st.lists(st.integers(0, 99)))
@@ -144,7 +143,10 @@ def test_an_unfinished_answer_gets_a_kind_message(candidate, words):
 
 def test_a_class_is_told_from_an_instance_and_from_another_class():
     classes = Check("demo.fix", "Mine", lambda cls, _: cls().visit(x), kind=type[mt.ExprMutator])
-    assert str(classes(mt.ExprMutator)) == "✓ Passed. `Mine` is right."
+    assert (
+        str(classes(type("Mine", (mt.ExprMutator,), {"visit": lambda *_: x})))
+        == "✓ Passed. `Mine` is right."
+    )
     assert "is an instance" in text(classes(mt.ExprMutator()))
     assert "subclass of `ExprMutator`, but is the class `ExprVisitor`" in text(
         classes(mt.ExprVisitor)
@@ -445,9 +447,9 @@ def test_a_subclass_that_leaves_the_work_to_us_does_not_pass():
         def visit_vra(self, var):
             return var
 
-    class HandsOn(mt.ExprMutator):
-        def visit_var(self, var):
-            return super().visit_var(var)
+    class HalfMisspelt(Misspelt):
+        def visit_call(self, call):
+            return call
 
     class Own(mt.ExprMutator):
         def visit_var(self, var):
@@ -457,24 +459,31 @@ def test_a_subclass_that_leaves_the_work_to_us_does_not_pass():
         pass
 
     check_class = Check("demo.fix", "Mine", judge, kind=type[mt.ExprMutator])
-    for wrong in Empty, Misspelt, HandsOn:
+    for wrong in Empty, Misspelt:
         assert "leaves all the work to `ExprMutator`" in text(check_class(wrong))
-    assert "Did you mean visit_var?" in text(check_class(Misspelt))
-    assert all(check_class(right).passed for right in (Own, Heir, mt.ExprMutator))
+    for wrong in Misspelt, HalfMisspelt:
+        assert "Did you mean visit_var?" in text(check_class(wrong))
+    assert all(check_class(right).passed for right in (Own, Heir))
 
 
-def test_a_method_that_only_hands_on_is_not_the_learners_work():
-    class Direct(mt.vm.Compiler):
-        def compile_if(self, cond, yes, no):
-            print(cond)
-            return mt.vm.Compiler.compile_if(self, cond, yes, no)
+def test_our_own_code_does_not_pass():
+    fold = mt.transform.FoldConstant
+    anything = Check("demo.fix", "mine", lambda *_: None, kind=object)
+    for ours in fold, fold(), fold().__call__, mt.parse, partial(mt.parse), {"a": mt.parse}:
+        assert "the course's own code" in text(anything(ours))
+    for own in lambda: 0, x, {"a": mt.parse, "b": lambda: 0}, mt.transform.Sequential([]):
+        assert anything(own).passed
 
-    class Chooses(TypeInferencer):
-        def join_dim(self, a, b):
-            return None if a != b else super().join_dim(a, b)
 
-    assert stands_in_for(Direct) is mt.vm.Compiler
-    assert stands_in_for(Chooses) is None
+def test_only_the_part_that_earns_the_mark_must_be_the_learners():
+    class Pair(Check):
+        def code_in(self, candidate):
+            return candidate[1]
+
+    pair = Pair("demo.fix", "mine", lambda *_: None, kind=tuple)
+    assert pair((mt.parse, lambda: 0)).passed
+    assert "the course's own code" in text(pair((lambda: 0, mt.parse)))
+    assert "leaves all the work" in text(pair((0, type("Idle", (mt.ExprMutator,), {}))))
 
 
 def test_an_endless_loop_is_blamed_on_the_function_that_holds_it():

@@ -181,10 +181,7 @@ def test_a_fix_that_suits_only_plain_branches_fails_on_a_fixed_case(variant, bod
     assert not replace(lesson.check, strategy=None)(wrong).passed
 
 
-@pytest.mark.parametrize(
-    "body",
-    ["pass", "def compile_iff(self): pass", "def compile_if(s, *a): return super().compile_if(*a)"],
-)
+@pytest.mark.parametrize("body", ["pass", "def compile_iff(self): pass"])
 def test_deleting_the_faulty_method_is_no_fix(answer, body):
     empty = answer(FIX, f"class IfCompiler(mt.vm.Compiler):\n    {body}")
     assert "leaves all the work" in lesson.check(empty).headline

@@ -68,7 +68,7 @@ def test_a_fix_that_asks_numpy_passes(answer):
         return result
     """
     assert lesson.check(answer(FIX, rule)).passed
-    assert lesson.check(lesson.after.rule).passed
+    assert lesson.check(lambda *args, **attrs: lesson.after.rule(*args, **attrs)).passed
 
 
 def test_the_starter_is_before(starter):

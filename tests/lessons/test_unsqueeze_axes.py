@@ -84,16 +84,11 @@ def test_one_reshape_is_right_too():
 
 
 def test_inheriting_the_answer_fails(variant):
-    class Deferring(Importer):
-        def Unsqueeze(self, data, axes):
-            return super().Unsqueeze(data, axes)
-
-    for importer in Deferring, variant(FIX, "def Unsqueeze", "def unsqueeze"):
-        assert "Write a method `Unsqueeze` of your own" in str(lesson.check(importer))
+    assert "Did you mean Unsq" in str(lesson.check(variant(FIX, "def Unsqueeze", "def unsqueeze")))
     misspelt = variant(TRANSFER, "def Flatten", "def flatten")
-    assert "Write a method `Flatten` of your own" in str(lesson.check_transfer(misspelt))
+    assert "Did you mean Flatten?" in str(lesson.check_transfer(misspelt))
     assert "leaves all the work" in str(lesson.check(type("Empty", (lesson.after,), {})))
-    assert "Hand in a subclass" in str(lesson.check(Importer))
+    assert "the course's own code" in str(lesson.check(Importer))
 
 
 @pytest.mark.parametrize(

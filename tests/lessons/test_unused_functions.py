@@ -75,7 +75,7 @@ def test_after_agrees_with_the_compiler_and_the_starter_with_before(starter):
         (METHOD, PATCH.format("mt.Call | mt.Let | mt.If | mt.Tuple"), "a function's result"),
         ("self.mark(var.name_hint)", "self.live.add(var.name_hint)", "a chain"),
         ("if name not in self.live", "if True", "calls itself"),
-        ("def reachable", "def unused", "Keep your own `reachable`"),
+        ("def reachable", "def unused", "leaves all the work"),
         ('tracer.mark("main")', "tracer.mark(next(iter(mod)))", "written backwards"),
         (METHOD, f"{METHOD}\n    visit_var = lambda s, v: {AS_GLOBAL}", "like a variable"),
         (METHOD, f"{METHOD}\n    visit_let = lambda s, v: {IF_USED}", "an unused let"),
@@ -120,12 +120,7 @@ def test_a_pass_that_remembers_its_last_module_fails(variant):
 
 
 def test_leaving_the_work_to_the_compiler_fails():
-    class Deferring(mt.transform.RemoveUnusedFunctions):
-        def reachable(self, mod):
-            return super().reachable(mod)
-
-    for candidate in Deferring, mt.transform.RemoveUnusedFunctions:
-        assert "Keep your own `reachable`" in lesson.check(candidate).headline
+    assert "the course's own code" in lesson.check(mt.transform.RemoveUnusedFunctions).headline
     assert "leaves all the work" in lesson.check(type("Empty", (lesson.after,), {})).headline
 
 

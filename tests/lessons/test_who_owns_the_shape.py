@@ -125,7 +125,6 @@ def test_the_printed_diff_is_true(notebooks):
     "body",
     [
         "pass",
-        "def visit_output(self, op): super().visit_output(op)",
         "def visit_outputs(self, op): raise NotImplementedError",
     ],
 )

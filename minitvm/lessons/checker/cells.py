@@ -76,6 +76,10 @@ _shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else N
 _watcher = CellWatcher(_shell) if _shell else None
 
 
+def in_notebook() -> bool:
+    return _watcher is not None
+
+
 def last_mishap(name: str, candidate: object) -> Mishap | None:
     """Say what went wrong in the last run of the cell that made `candidate`, if anything did."""
     mishap = _watcher.mishaps.get(name) if _watcher else None

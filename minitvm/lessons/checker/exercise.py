@@ -1,6 +1,7 @@
 """The kinds of exercise: `Check` tries an answer on our cases, and `Pin` tries the learner's."""
 
 import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -14,8 +15,13 @@ from minitvm.debug.report import Report, Row, show
 from minitvm.errors import plural
 from minitvm.ir import Expr, ExprMutator
 from minitvm.lessons.checker.attempt import attempt
-from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
-from minitvm.lessons.checker.cells import last_mishap
+from minitvm.lessons.checker.authorship import (
+    is_the_courses,
+    misspelling,
+    nothing_written,
+    stands_in_for,
+)
+from minitvm.lessons.checker.cells import in_notebook, last_mishap
 from minitvm.lessons.checker.judging import Judge, fresh
 from minitvm.lessons.checker.search import search
 
@@ -63,10 +69,21 @@ class Exercise(ABC):
         if complaint := _wrong_kind(self.answer, candidate, self.kind):
             return _not_yet(complaint)
         report = self._assess(candidate)
-        ours = stands_in_for(candidate) if report.passed else None
-        if ours and self._assess(ours).passed:
-            return _not_yet(*nothing_written(self.answer, candidate, ours))
-        return report
+        refusal = self._borrowed(candidate) if report.passed else None
+        return report if refusal is None else refusal
+
+    def _borrowed(self, candidate: Any) -> Report | None:
+        """Refuse an answer that passes on our code. Outside a notebook, `lesson.after` may."""
+        lesson, code = sys.modules.get(f"minitvm.lessons.{self.lesson}"), self.code_in(candidate)
+        if not in_notebook() and candidate is getattr(lesson, "after", None):
+            return None
+        if is_the_courses(code, self if in_notebook() else None):
+            return _not_yet("This works, but it is the course's own code, so it earns no mark.")
+        ours = stands_in_for(code)
+        if ours and (code is not candidate or self._assess(ours).passed):
+            return _not_yet(*nothing_written(code.__name__, code, ours))
+        slip = misspelling(code)
+        return _not_yet(slip) if slip else None
 
     def remark(self, candidate: Any) -> str:
         """Say what a teacher should know of a right answer, beyond that it passed."""
