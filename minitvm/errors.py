@@ -19,6 +19,9 @@ MAX_TYPE_NESTING = 50
 MAX_TYPE_PARTS = 1_000_000
 """Types within one type, written out as a tree."""
 
+MAX_EXTENT = 2**63 - 1
+"""Elements along one axis."""
+
 MAX_RANK = 32
 """Dimensions of a tensor."""
 
@@ -39,6 +42,9 @@ MAX_STEPS = 2**38
 
 MAX_CHECKED_STEPS = 10_000_000
 """Steps that a kernel takes in the checked run."""
+
+MAX_CHECKED_NESTING = 20
+"""Loops, one inside another, in the checked run. Python takes no more."""
 
 MAX_UNROLL = 256
 """Steps of a schedule's unrolled loops together, since each is written out."""
@@ -98,6 +104,10 @@ class TypeCheckError(Error):
 
 class EvaluationError(Error):
     """The program cannot run on these inputs."""
+
+
+class LimitError(Error):
+    """A tensor or a kernel would be past one of the limits above, though it may well be right."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ import copy
 from math import gcd
 from typing import NamedTuple, Self
 
-from minitvm.errors import Error
+from minitvm.errors import LimitError
 from minitvm.loops.linear import Linear, linear_form
 from minitvm.loops.scalars import INDEX, Apply, Const, Scalar, Var, kind, limits
 from minitvm.loops.traversal import post_order
@@ -107,7 +107,7 @@ class Bounds:
         if whole.low <= low and high <= whole.high:
             return Range(low, high)
         if node.dtype == INDEX and not (isinstance(node, Apply) and node.op == "cast"):
-            raise Error(f"The index {node} may be too large for 64 bits.")
+            raise LimitError(f"The index {node} may be too large for 64 bits.")
         return whole  # It wraps round, and so may be anything.
 
     def _of_term(self, node: Scalar) -> Range | None:

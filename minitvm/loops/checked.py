@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minitvm.errors import Error, EvaluationError
+from minitvm.errors import EvaluationError, LimitError
 from minitvm.ir.types import DTYPES, Array
 from minitvm.loops.scalars import INDEX
 from minitvm.ops.broadcast import quotient
@@ -108,8 +108,8 @@ def run_checked(
         exec(source, _VOCABULARY | {"empty": empty}, defined)
         with np.errstate(all="ignore"):  # Overflow and NaN are results, as in machine code.
             defined.popitem()[1](*given, *results)
-    except SyntaxError as error:  # Python takes at most 20 loops, one inside another.
-        raise Error(f"Python cannot run these loops: {error.msg}.") from None
+    except SyntaxError as error:  # Python also limits how far a line may be indented.
+        raise LimitError(f"Python cannot run these loops: {error.msg}.") from None
     except ZeroDivisionError:
         raise EvaluationError("Integer division by zero.") from None
     for result in results:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
+
 from minitvm.errors import Error
 
 _ARM = ("aarch64", "arm64")
@@ -32,6 +34,10 @@ class Cpu:
     def registers(self) -> int:
         """The number of vector registers."""
         return 32 if "avx512f" in self.features or self.triple.startswith(_ARM) else 16
+
+    def lanes(self, dtype: str) -> int:
+        """Count the elements in a register. Narrow ones are counted as 32 bits wide."""
+        return self.vector_bytes // max(np.dtype(dtype).itemsize, 4)
 
     def runs_here(self) -> bool:
         """Tell whether this machine has every instruction that code for this CPU may hold."""

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from minitvm.errors import MAX_CHECKED_STEPS, Error, EvaluationError, plural
+from minitvm.errors import (
+    MAX_CHECKED_NESTING,
+    MAX_CHECKED_STEPS,
+    EvaluationError,
+    LimitError,
+    plural,
+)
 from minitvm.ir.types import Array, TensorType
 from minitvm.loops.checked import Access, run_checked
 from minitvm.loops.printer import Names, kernel_text
@@ -45,9 +51,14 @@ class Kernel:
     def launch(self, arrays: dict[Tensor, Array], log: list[Access] | None = None) -> None:
         """Do the checked run on arrays that are ready, one for each input and output."""
         if (steps := sum(_steps(stage.body) for stage in self.stages)) > MAX_CHECKED_STEPS:
-            raise Error(
+            raise LimitError(
                 f"These loops take {steps:,} steps, and the checked run has a limit of "
                 f"{MAX_CHECKED_STEPS:,}. Use smaller shapes, or loops.build."
+            )
+        if (depth := max((_depth(x.body) for x in self.stages), default=0)) > MAX_CHECKED_NESTING:
+            raise LimitError(
+                f"These loops are nested {depth} deep, and the checked run has a limit of "
+                f"{MAX_CHECKED_NESTING}. Use fewer axes and splits, or loops.build."
             )
         names = Names()
         inputs = {names[tensor]: arrays[tensor] for tensor in self.inputs}
@@ -80,6 +91,11 @@ def _steps(block: Block) -> int:
             case _:
                 total += 1
     return total
+
+
+def _depth(block: Block) -> int:
+    nested = [x for x in block if isinstance(x, For | If)]
+    return max((_depth(x.body) + isinstance(x, For) for x in nested), default=0)
 
 
 def row_by_row(array: Array, dtype: str) -> Array:

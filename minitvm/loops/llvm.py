@@ -5,7 +5,8 @@ LLVM's language has one operation to a line, and each line names its result, as 
 
 A vectorized loop becomes no loop at all. Its body is written once, and each value that depends on
 the loop's variable is a vector, such as `<16 x float>`, with a *lane* for each step. A guard may
-hold in only some of the lanes. Those form the *mask*, and memory is touched only in them.
+hold in only some of the lanes. Those form the *mask*, and memory is touched only in them. A vector
+always fills whole registers, so a loop of 24 steps may get 32 lanes, with 8 of them masked off.
 
 The function returns 0, or else the number of one of its `faults`. Each index that the bounds do
 not prove to be in range is tested as it runs, and so is each divisor of an integer.
@@ -22,6 +23,7 @@ from typing import Any
 from minitvm.loops import memory
 from minitvm.loops.approximations import instruction
 from minitvm.loops.bounds import Bounds
+from minitvm.loops.cpus import Cpu
 from minitvm.loops.expansions import expand
 from minitvm.loops.instructions import Value, Writer, constant, type_name, vector
 from minitvm.loops.linear import Linear
@@ -41,18 +43,21 @@ class Scope:
     values: ChainMap[Scalar, Value]  # The nodes that have been computed.
     bounds: Bounds
     lane: Var | None = None  # The variable of the vectorized loop that we are in.
+    steps: range = range(0)  # That variable's value in each lane.
     mask: Value | None = None
 
 
 class Emitter:
     """Writes a stage. `text` is the result, and `params` are the tensors that it takes."""
 
-    def __init__(self, stage: Stage, number: int) -> None:
+    def __init__(self, stage: Stage, number: int, cpu: Cpu) -> None:
         self.out, self.names, self.scope = Writer(), Names(), Scope(ChainMap(), Bounds())
         self.faults: list[str] = []
         self.params = [*stage.reads, stage.tensor]
         self.arrays = {x: Value(f"%{self.names[x]}", "address") for x in self.params}
-        self.name = f"{self.names[stage.tensor]}.{number}"
+        self.register = cpu.lanes(stage.tensor.dtype)
+        # Each name of ours has a dot in it, which no tensor's has. LLVM keeps "llvm." for itself.
+        self.name = f"stage.{number}.{self.names[stage.tensor]}"
         self.entry = f"{self.name}.entry"
         self.block(Simplifier().block(peel(stage.body, Bounds()), Bounds()))
         self.text = self.function()
@@ -64,7 +69,7 @@ class Emitter:
         params = ", ".join([*[f"ptr noalias {address}" for address in addresses], share])
         lines = [f"define i32 @{self.name}({params}) noinline nounwind {{", *self.out.slots]
         lines += [*self.out.lines, "  ret i32 0"]
-        lines += [f"fault.{n}:\n  ret i32 {n}" for n in range(1, len(self.faults) + 1)]
+        lines += [f".fault.{n}:\n  ret i32 {n}" for n in range(1, len(self.faults) + 1)]
         lines += ["}\n", f"define i32 @{self.entry}(ptr %.arrays, {share}) nounwind {{"]
         for number, address in enumerate(addresses):
             lines.append(f"  {address}.at = getelementptr ptr, ptr %.arrays, i64 {number}")
@@ -96,15 +101,19 @@ class Emitter:
                         memory.store(self.out, self.place(tensor, indices), result)
                 case Allocate(tensor) if tensor not in self.arrays:  # Peeled copies share one.
                     cell = type_name("uint8" if tensor.dtype == "bool" else tensor.dtype)
-                    array = f"[{prod(tensor.shape)} x {cell}]"
+                    array = f"[{prod(self.shape(tensor))} x {cell}]"
                     self.arrays[tensor] = self.out.slot(self.names[tensor], array)
 
     def loop(self, loop: For) -> None:
         """Write a loop in the way that its schedule asks for."""
         var, start, stop = loop.var, constant(0), constant(loop.var.extent)
         if loop.kind == "vectorized" and var.extent > 1:
-            with self.inside({var: vector(range(var.extent), INDEX)}, lane=var):
-                return self.block(loop.body)
+            for steps in whole_registers(var.extent, self.register):
+                real = [step < var.extent for step in steps]
+                mask = None if all(real) else vector(real, "bool")
+                with self.inside({var: vector(steps, INDEX)}, lane=var, steps=steps, mask=mask):
+                    self.block(loop.body)
+            return
         if loop.kind == "unrolled":
             for step in range(var.extent):
                 with self.inside({var: constant(step)}):
@@ -137,7 +146,7 @@ class Emitter:
         """Return from the function with a fault, if a condition holds."""
         if message not in self.faults:
             self.faults.append(message)
-        fault = f"fault.{self.faults.index(message) + 1}"
+        fault = f".fault.{self.faults.index(message) + 1}"
         with self.out.only_if(self.masked(self.value(condition)), then_go_to=fault):
             pass
 
@@ -177,8 +186,8 @@ class Emitter:
 
     def either(self, node: Apply) -> Value:
         """Write an `if_then_else`. Each side leaves its value in a slot, in its own lanes."""
-        lane = self.scope.lane
-        zero = Value("zeroinitializer", node.dtype, lane.extent if lane in node.variables else 0)
+        lanes = len(self.scope.steps) if self.scope.lane in node.variables else 0
+        zero = Value("zeroinitializer", node.dtype, lanes)
         slot = self.out.slot("either", zero.type)
         so_far = (f"load {zero.type}, {slot}", zero.dtype, zero.lanes)
         self.out.do(f"store {zero}, {slot}")
@@ -188,20 +197,42 @@ class Emitter:
                 self.out.do(f"store {both}, {slot}")
         return self.out.result(*so_far)
 
+    def shape(self, tensor: Tensor) -> tuple[int, ...]:
+        """Return an array's shape in memory. An accumulator's rows have room for whole vectors."""
+        if tensor in self.params:
+            return tensor.shape
+        *rows, columns = tensor.shape
+        return *rows, sum(map(len, whole_registers(columns, self.register)))
+
     def place(self, tensor: Tensor, indices: tuple[Scalar, ...]) -> memory.Place:
         """Check an element's indices, and find how far it lies from the start of its array."""
-        bounds, lane = self.scope.bounds, self.scope.lane
+        bounds, lane, steps = self.scope.bounds, self.scope.lane, self.scope.steps
         for index, extent in zip(indices, tensor.shape, strict=True):
             low, high = bounds.of(index)
             if low < 0 or high >= extent:
                 message = f"{tensor.at(indices)} is out of range: it has the shape {tensor.shape}."
                 self.fail_if((index < 0) | (index >= extent), message)
-        offset, stride = _offset_and_stride(tensor.shape, indices, lane)
-        # An accumulator has room for whole vectors, and a mask would keep it out of registers.
+        offset, stride = _offset_and_stride(self.shape(tensor), indices, lane)
+        # A mask would keep an accumulator out of registers.
         mask = self.scope.mask if tensor in self.params else None
-        first = self.value(offset)
-        lanes = lane.extent if lane is not None and stride else first.lanes
+        first = self.value(offset + steps.start * stride if steps.start and stride else offset)
+        lanes = len(steps) if stride else first.lanes
         return memory.Place(self.arrays[tensor], tensor.dtype, first, stride, lanes, mask)
+
+
+def whole_registers(extent: int, lanes: int) -> list[range]:
+    """Cover a loop's steps with vectors whose widths are powers of two.
+
+    LLVM makes slow code of any other width. With 8 `lanes` in a register, 21 steps take three
+    registers, and so a vector of 16 and one of 8. And 3 steps take a vector of 4.
+    """
+    lanes = min(lanes, 2 ** (extent - 1).bit_length())
+    vectors, start, stop = [], 0, -(-extent // lanes) * lanes
+    while start < stop:
+        width = 2 ** ((stop - start).bit_length() - 1)
+        vectors.append(range(start, start + width))
+        start += width
+    return vectors
 
 
 @lru_cache(64)  # Each copy of an unrolled loop asks again.

@@ -2,8 +2,10 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -35,9 +37,9 @@ class MachineCode:
 
     def __init__(self, kernel: Kernel, threads: int, cpu: Cpu) -> None:
         self.kernel, self.cpu = kernel, cpu
-        self.emitted = [Emitter(stage, number) for number, stage in enumerate(kernel.stages)]
+        self.emitted = [Emitter(stage, n, cpu) for n, stage in enumerate(kernel.stages)]
         self.llvm = "\n\n".join(emitter.text for emitter in self.emitted)
-        self.engine = _load(self.llvm, cpu) if cpu.runs_here() else None
+        self.loaded = _load(self.llvm, cpu) if cpu.runs_here() else None
         self.threads = [
             threads if any(isinstance(x, For) and x.kind == "parallel" for x in walk(s.body)) else 1
             for s in kernel.stages
@@ -46,16 +48,16 @@ class MachineCode:
     @cached_property
     def assembly(self) -> str:
         """The instructions that LLVM chose."""
-        module, machine = _optimise(self.llvm, self.cpu)
-        return str(machine.emit_assembly(module))
+        with _optimised(self.llvm, self.cpu) as (module, machine):
+            return str(machine.emit_assembly(module))
 
     @cached_property
     def functions(self) -> list[Callable[..., int]]:
         """Each stage's function, of its arrays' addresses, a thread's number and their count."""
-        if self.engine is None:
+        if self.loaded is None:
             raise Error("This code is for another CPU. It can be read here, but not run.")
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2)
-        return [signature(self.engine.get_function_address(x.entry)) for x in self.emitted]
+        return [signature(self.loaded.address(x.entry)) for x in self.emitted]
 
     def __call__(self, *args: Any) -> Any:
         arrays = self.kernel.take_inputs(args)
@@ -105,25 +107,39 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1)
 
 
-def _optimise(text: str, cpu: Cpu) -> tuple[Any, Any]:
-    """Parse LLVM text, and run LLVM's passes on it. Return the module, and the target machine."""
+@contextmanager
+def _optimised(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
+    """Parse LLVM text, and run LLVM's passes on it. Lend the module, and the target machine."""
     target = llvm().Target.from_triple(cpu.triple)
     machine = target.create_target_machine(cpu.name, cpu.flags, opt=2, jit=True)
-    module = llvm().parse_assembly(text, llvm().create_context())
-    module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-    module.verify()
-    options = llvm().create_pipeline_tuning_options(speed_level=2)
-    # What is vectorized or unrolled is for the schedule to say.
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    passes = llvm().create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
-    return module, machine
+    with llvm().create_context() as context, llvm().parse_assembly(text, context) as module:
+        module.triple, module.data_layout = cpu.triple, str(machine.target_data)
+        module.verify()
+        options = llvm().create_pipeline_tuning_options(speed_level=2)
+        # What is vectorized or unrolled is for the schedule to say.
+        options.loop_vectorization = options.slp_vectorization = False
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm().create_pass_builder(machine, options)
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # In llvmlite 0.50, `close` finds another base class's `_dispose` first, which does nothing.
+        llvm().NewPassManager._dispose(passes)
+        passes.detach()
+        yield module, machine
 
 
-@lru_cache(256)  # A network has the same layer many times.
-def _load(text: str, cpu: Cpu) -> Any:
-    """Turn LLVM text into machine code in this process's memory."""
-    engine = llvm().create_mcjit_compiler(*_optimise(text, cpu))
-    engine.finalize_object()
-    return engine
+class _Loaded:
+    """LLVM text as machine code in this process's memory, for as long as this object lives."""
+
+    def __init__(self, text: str, cpu: Cpu) -> None:
+        # An engine must be freed before its context, but the cyclic collector keeps to no order.
+        # A finalizer holds both out of its reach, and frees the last one made first.
+        owned = ExitStack()
+        weakref.finalize(self, owned.close).atexit = False
+        module, machine = owned.enter_context(_optimised(text, cpu))
+        engine = owned.enter_context(llvm().create_mcjit_compiler(module, machine))
+        engine.finalize_object()
+        self.address: Callable[[str], int] = engine.get_function_address
+
+
+_load = lru_cache(256)(_Loaded)  # A network has the same layer many times.

@@ -13,7 +13,16 @@ from math import prod
 from numbers import Integral
 from typing import Any
 
-from minitvm.errors import MAX_LANES, MAX_LOOPS, MAX_STEPS, MAX_TILE, MAX_UNROLL, Error, suggest
+from minitvm.errors import (
+    MAX_LANES,
+    MAX_LOOPS,
+    MAX_STEPS,
+    MAX_TILE,
+    MAX_UNROLL,
+    Error,
+    LimitError,
+    suggest,
+)
 from minitvm.loops.scalars import Load, Scalar, Var
 from minitvm.loops.statements import Kind
 from minitvm.loops.tensors import Tensor
@@ -172,12 +181,12 @@ class Schedule:
             (self.loops, MAX_STEPS, "loops"),
         ]:
             if (steps := prod(loop.var.extent or 1 for loop in loops)) > limit:
-                raise Error(
+                raise LimitError(
                     f"The {what} {[loop.var.name for loop in loops]} of {self.tensor.name} would "
                     f"take {steps:,} steps, which is past the limit of {limit:,}."
                 )
         if len(self.loops) > MAX_LOOPS:
-            raise Error(f"{self.tensor.name} is past the limit of {MAX_LOOPS} loops.")
+            raise LimitError(f"{self.tensor.name} is past the limit of {MAX_LOOPS} loops.")
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

@@ -7,7 +7,7 @@ Here it becomes `W[j_outer, j_inner]`, and only then can we see that it reads ne
 from collections import ChainMap
 from math import gcd
 
-from minitvm.errors import MAX_BRANCH_NESTING, MAX_OPERATIONS, Error
+from minitvm.errors import MAX_BRANCH_NESTING, MAX_OPERATIONS, LimitError
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.linear import Linear
 from minitvm.loops.scalars import INDEX, Apply, Const, Scalar, const
@@ -51,8 +51,8 @@ class Simplifier:
 
     def formula(self, formula: Scalar, bounds: Bounds, done: Done) -> Scalar:
         """Simplify a formula, from its leaves up."""
-        if len(done.maps) > MAX_BRANCH_NESTING:
-            raise Error(f"if_then_else is nested past the limit of {MAX_BRANCH_NESTING}.")
+        if len(done.maps) - 1 > MAX_BRANCH_NESTING:  # Each branch adds a map to the first.
+            raise LimitError(f"if_then_else is nested past the limit of {MAX_BRANCH_NESTING}.")
         for node in post_order(formula, done=done, enter_branches=False):
             self.operations += self.copies
             check_operations(self.operations)
@@ -75,7 +75,7 @@ class Simplifier:
 def check_operations(count: int) -> None:
     """Refuse a compute that would take LLVM too long."""
     if count > MAX_OPERATIONS:
-        raise Error(
+        raise LimitError(
             "With its loops unrolled and its branches written out, this compute is past the limit "
             f"of {MAX_OPERATIONS:,} operations."
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from minitvm.errors import Error
+from minitvm.errors import Error, LimitError
 from minitvm.infer import infer_type
 from minitvm.ir import Function, Op, Type, Var, post_order
 from minitvm.ir.traversal import calls
@@ -30,12 +30,13 @@ class NativeKernel:
     recipe: Recipe
 
     def __post_init__(self) -> None:
-        nodes, types = [*self.group.params, *post_order(self.group.body)], infer_type(self.group)
+        params, types = self.group.params, infer_type(self.group)
+        nodes = [*params, *post_order(self.group.body)]
         steps = [node for node in nodes if not isinstance(node, Var | Op)]
         obstacles = filter(None, (obstacle(node, types) for node in nodes))
         # If the elements only get another shape, the result can be the argument's own memory.
         self.is_view = bool(steps) and all(calls(step, *RESHAPES) for step in steps)
-        self.is_static = all(map(is_static, self.arg_types))
+        self.is_static = all(map(is_static, [*self.arg_types, *[types[x] for x in params]]))
         self.fallback = None if self.is_view else next(obstacles, None)
         self._latest: Built | None = None
         build = partial(Built, self.name, self.group, self.constants, self.recipe)
@@ -43,9 +44,9 @@ class NativeKernel:
         if self.is_static and not self.is_view and not self.fallback:
             try:
                 self._latest = self._build(self.arg_types)
-            except Error as error:
-                if self.recipe.reschedule:
-                    raise
+            except LimitError as error:
+                if self.recipe.reschedule or self.recipe.checked:
+                    raise  # Somebody wants to see these very loops run.
                 self.fallback = error.message.rstrip(".")
 
     def run(
@@ -57,14 +58,13 @@ class NativeKernel:
         """Run the kernel. A `?` is compiled for each new shape that arrives."""
         if self.is_view or self.fallback:
             return with_numpy(args)
-        if self.is_static:
-            return self.built(args, planned)
         try:
-            self._latest = built = self._build(tuple(map(type_of, args)))
+            built = self.built if self.is_static else self._build(tuple(map(type_of, args)))
+            self._latest = built
+            return built(args, planned)
         except Error:
-            with_numpy(args)  # If the shapes do not fit, the interpreter says how and where.
+            with_numpy(args)  # If a shape or an index is at fault, the interpreter says which.
             raise
-        return built(args, planned)
 
     def with_schedule(self, reschedule: Reschedule) -> "NativeKernel":
         """Return this kernel with another schedule for its result."""

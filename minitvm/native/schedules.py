@@ -3,8 +3,6 @@
 from collections.abc import Container
 from math import ceil, prod
 
-import numpy as np
-
 from minitvm.loops import Schedule, Tensor
 from minitvm.loops.cpus import find_cpu
 from minitvm.loops.machine_code import check_threads
@@ -27,8 +25,8 @@ class Scheduler:
         return self.threaded(self.tiled(plain, constants) or self.vectorized(plain))
 
     def lanes(self, tensor: Tensor) -> int:
-        """Count the elements in a vector. Narrow ones are counted as 32 bits wide."""
-        return self.cpu.vector_bytes // max(np.dtype(tensor.dtype).itemsize, 4)
+        """Count the elements in a vector."""
+        return self.cpu.lanes(tensor.dtype)
 
     def vectorized(self, schedule: Schedule) -> Schedule:
         """Vectorize the last axis, along which the result's elements are neighbours."""

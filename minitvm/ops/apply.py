@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minitvm.errors import Error, EvaluationError, TypeCheckError, plural
+from minitvm.errors import Error, EvaluationError, LimitError, TypeCheckError, plural
 from minitvm.ir import Op, TensorType, TupleType, Type
 from minitvm.ops.placeholder import Placeholder
-from minitvm.ops.rules import TooLarge, check_size
+from minitvm.ops.rules import check_size
 
 Value: TypeAlias = Any
 """What a running program computes: an array, a closure, or a tuple of values."""
@@ -77,7 +77,7 @@ def call_value(op: Op, args: Sequence[Value], attrs: Mapping[str, Any]) -> Value
         several = isinstance(result, tuple | list)
         result = tuple(map(np.asarray, result)) if several else np.asarray(result)
         found = type_of(result)
-    except TooLarge as error:
+    except LimitError as error:
         raise TensorLimitError(f"{op.name}: {error.message}") from None
     except Error as error:
         raise EvaluationError(f"{op.name}: {error.message}") from None

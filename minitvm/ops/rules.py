@@ -6,12 +6,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from minitvm.errors import MAX_TENSOR_BYTES, Error, TypeCheckError
+from minitvm.errors import MAX_TENSOR_BYTES, LimitError, TypeCheckError
 from minitvm.ir.types import Dim, Shape, TensorType, is_float, may_equal, shape_text
-
-
-class TooLarge(Error):
-    """A tensor would be past the size limit."""
 
 
 def check_size(shape: Shape, dtype: str | np.dtype[np.generic]) -> None:
@@ -19,7 +15,7 @@ def check_size(shape: Shape, dtype: str | np.dtype[np.generic]) -> None:
     # NumPy counts an empty axis as 1 here too.
     size = math.prod([dim or 1 for dim in shape]) * np.dtype(dtype).itemsize
     if size > MAX_TENSOR_BYTES:
-        raise TooLarge(
+        raise LimitError(
             f"a tensor of shape {shape_text(shape)} and dtype {dtype} takes {size:,} bytes, "
             f"which is past the limit of {MAX_TENSOR_BYTES:,}."
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from minitvm.errors import LimitError
 from minitvm.infer import infer_type
 from minitvm.ir import (
     Call,
@@ -23,7 +24,7 @@ from minitvm.ir.scopes import Scopes
 from minitvm.ir.types import is_float, is_static
 from minitvm.ops import divide
 from minitvm.ops.registry import OPS
-from minitvm.ops.rules import TooLarge, check_size
+from minitvm.ops.rules import check_size
 from minitvm.transform.base import Pass
 
 # The operators whose failures can be foreseen from types. Those with a window pad their input,
@@ -102,6 +103,6 @@ def _too_large(result: Type) -> bool:
         return isinstance(result, TupleType) and any(map(_too_large, result.fields))
     try:
         check_size(result.shape, result.dtype)
-    except TooLarge:
+    except LimitError:
         return True
     return False

@@ -94,6 +94,7 @@ def doubling(i):
         (lambda i: loops.sum(A[i], loops.reduce_axis(10**15)), "past the limit"),
         (lambda i: A[(i * i * 2**61 + 1) // 3], "too large for 64 bits"),
         (lambda i: loops.placeholder((5,), name="Z")[i], "Z is read, but is not among the inputs"),
+        (nested(51), "nested past the limit of 50"),
         (nested(2000), "nested past the limit of 50"),
         (doubling, "50,000 operations"),
     ],
@@ -104,8 +105,17 @@ def test_a_fault_in_the_formula(element, message):
 
 
 def test_branches_work_up_to_their_limit():
-    for run in runners(nested(48)):
-        assert run(*ARGS).tolist() == [47] * 5
+    for run in runners(nested(50)):
+        assert run(*ARGS).tolist() == [49] * 5
+
+
+def test_the_checked_run_names_its_limit_on_nested_loops():
+    def kernel(rank):
+        return loops.lower(loops.Schedule(loops.compute((1,) * rank, lambda *_: A[4])), [A])
+
+    assert kernel(20).run(ARGS[0]).item() == loops.build(kernel(21))(ARGS[0]).item() == 4
+    with pytest.raises(mt.Error, match=r"21 deep.* limit of 20"):
+        kernel(21).run(ARGS[0])
 
 
 KERNEL = loops.lower(loops.Schedule(B := loops.compute((5,), lambda i: A[i], "B")), [A])
@@ -170,6 +180,10 @@ def test_a_wrong_call(call, message):
         "__builtins__",
         "None",
         "abs",
+        "llvm",
+        "llvm.sqrt",
+        "fault",
+        "stage",
     ],
 )
 def test_any_name_stays_a_name(name):
@@ -180,6 +194,13 @@ def test_any_name_stays_a_name(name):
     kernel = loops.lower(loops.Schedule(outer).split(name, 2), [X, Y])
     for run in kernel.run, loops.build(kernel):
         assert run([1, 2, 3], [1, 1, 2]).tolist() == [23, 24]
+
+
+def test_a_loop_may_have_the_name_of_a_label():
+    for name in "fault", "then", "after":
+        far = loops.compute((5,), lambda i: sum(A[N[i] + n] for n in range(9)), axes=[name])
+        with pytest.raises(mt.EvaluationError, match="out of range"):
+            loops.build(loops.lower(loops.Schedule(far), [A, N]))(*ARGS)
 
 
 def test_without_llvmlite_only_machine_code_is_missing(monkeypatch):

@@ -219,3 +219,30 @@ def test_fuzz_finds_and_reduces_a_fault_in_the_back_end():
     finding = debug.fuzz([mt.transform.FuseOps], target=compiler)
     assert (finding.culprit, finding.symptom) == ("llvm", "value")
     assert sum(isinstance(node, mt.Call) for node in mt.post_order(finding.program["main"])) <= 2
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_fault_in_compiling_is_not_hidden_by_numpy(checked):
+    class Faulty(Lowering):
+        def divide(self, a, b):
+            raise mt.Error("Not written yet.")
+
+    with pytest.raises(mt.Error, match="Not written yet"):
+        NativeCompiler(Recipe(lowering=Faulty(), checked=checked)).compile(x / x)
+
+
+def test_a_group_past_a_limit_stays_with_numpy_unless_its_loops_were_asked_for():
+    program = mt.nn.dense(big := mt.var("big", shape=(2**13, 2**13)), big)
+    assert "past the limit" in native(program).fallbacks["fused_nn_dense"]
+    with pytest.raises(mt.Error, match="past the limit"):
+        NativeCompiler(Recipe(checked=True)).compile(program)
+
+
+def test_shapes_that_a_question_mark_let_through_fail_only_if_their_call_runs():
+    p, q = mt.var("p", shape=(None,)), mt.var("q", shape=(None,))
+    add = mt.Function([p, q], p + q, attrs={"Primitive": 1})
+    two, three = mt.const(X[0, :2]), mt.const(X[0, :3])
+    executable = native(mt.If(c, add(two, three), add(two, two)), [])
+    assert executable.run(False).tolist() == [0, 0.25]
+    with pytest.raises(mt.EvaluationError, match="cannot broadcast"):
+        executable.run(True)
