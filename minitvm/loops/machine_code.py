@@ -3,9 +3,9 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -48,7 +48,8 @@ class MachineCode:
     @cached_property
     def assembly(self) -> str:
         """The instructions that LLVM chose."""
-        with _optimised(self.llvm, self.cpu) as (module, machine):
+        with ExitStack() as owned:
+            module, machine = _optimise(self.llvm, self.cpu, owned)
             return str(machine.emit_assembly(module))
 
     @cached_property
@@ -107,25 +108,28 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1)
 
 
-@contextmanager
-def _optimised(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
-    """Parse LLVM text, and run LLVM's passes on it. Lend the module, and the target machine."""
+def _optimise(text: str, cpu: Cpu, owned: ExitStack) -> tuple[Any, Any]:
+    """Parse LLVM text, and run LLVM's passes on it. Return the module, and the target machine.
+
+    Closing `owned` frees the module, and then the context that it lives in.
+    """
     target = llvm().Target.from_triple(cpu.triple)
     machine = target.create_target_machine(cpu.name, cpu.flags, opt=2, jit=True)
-    with llvm().create_context() as context, llvm().parse_assembly(text, context) as module:
-        module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-        module.verify()
-        options = llvm().create_pipeline_tuning_options(speed_level=2)
-        # What is vectorized or unrolled is for the schedule to say.
-        options.loop_vectorization = options.slp_vectorization = False
-        options.loop_unrolling = options.loop_interleaving = False
-        builder = llvm().create_pass_builder(machine, options)
-        passes = builder.getModulePassManager()
-        passes.run(module, builder)
-        # In llvmlite 0.50, `close` finds another base class's `_dispose` first, which does nothing.
-        llvm().NewPassManager._dispose(passes)
-        passes.detach()
-        yield module, machine
+    context = owned.enter_context(llvm().create_context())
+    module = owned.enter_context(llvm().parse_assembly(text, context))
+    module.triple, module.data_layout = cpu.triple, str(machine.target_data)
+    module.verify()
+    options = llvm().create_pipeline_tuning_options(speed_level=2)
+    # What is vectorized or unrolled is for the schedule to say.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm().create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # In llvmlite 0.50, `close` finds another base class's `_dispose` first, which does nothing.
+    llvm().NewPassManager._dispose(passes)
+    passes.detach()
+    return module, machine
 
 
 class _Loaded:
@@ -136,8 +140,7 @@ class _Loaded:
         # A finalizer holds both out of its reach, and frees the last one made first.
         owned = ExitStack()
         weakref.finalize(self, owned.close).atexit = False
-        module, machine = owned.enter_context(_optimised(text, cpu))
-        engine = owned.enter_context(llvm().create_mcjit_compiler(module, machine))
+        engine = owned.enter_context(llvm().create_mcjit_compiler(*_optimise(text, cpu, owned)))
         engine.finalize_object()
         self.address: Callable[[str], int] = engine.get_function_address
 

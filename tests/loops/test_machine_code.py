@@ -2,6 +2,8 @@
 
 import gc
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -42,3 +44,9 @@ def test_llvm_s_objects_are_all_freed_and_the_context_last(monkeypatch):
     del loaded
     gc.collect()
     assert freed == kinds
+
+
+def test_a_process_that_holds_machine_code_ends_quietly():
+    script = "import minitvm as mt; kept = mt.vm.compile(-mt.var('x', shape=(2,)), target='llvm')"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
