@@ -1,4 +1,4 @@
-"""A ✓ is never given to an answer whose cell has failed since it was made."""
+"""A ✓ is never given to an answer that is not the code on the page."""
 
 from answers import notebook_of
 from lab_driver import browse, serve
@@ -10,6 +10,10 @@ RUN_TAGGED = """([tag, source]) => {
     if (source) notebook.activeCell.model.sharedModel.setSource(source);
     return jupyterapp.commands.execute("notebook:run-cell")
         .then(() => notebook.widgets[index].outputArea.node.innerText);
+}"""
+RUN_ACTIVE = """source => {
+    jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(source);
+    return jupyterapp.commands.execute("notebook:run-cell");
 }"""
 
 
@@ -28,3 +32,14 @@ def test_a_check_says_that_the_answers_last_run_failed(tmp_path):
         assert "✗ Not yet" in stale
         assert "failed (SyntaxError)" in stale
         assert "✓ Passed" in check(right)
+
+        uses_one = "softplus = mt.log(one + mt.exp(x))"
+        assert "✓ Passed" in check(f"one = mt.const(1.0)\n{uses_one}")
+        assert "left over" in check(uses_one)
+
+        lab.command("notebook:insert-cell-above")
+        lab.page.evaluate(RUN_ACTIVE, "one = mt.const(1.0)")
+        assert "✓ Passed" in check(uses_one)
+        lab.command("notebook:move-cursor-up")
+        lab.command("notebook:delete-cell")
+        assert "left over" in check(uses_one)
