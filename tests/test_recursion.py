@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+import minitvm as mt
+
 SLIPS = """
 import sys, threading
 import minitvm as mt
@@ -47,3 +51,24 @@ thread.join()
 def test_every_kind_of_endless_recursion_is_reported():
     run = subprocess.run([sys.executable, "-c", SLIPS], capture_output=True, text=True)
     assert (run.returncode, run.stderr, run.stdout.split()) == (0, "", ["False"] * 20)
+
+
+@pytest.mark.parametrize("base", [mt.ExprVisitor, mt.ExprMutator])
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda self, var: self.visit(var),
+        lambda self, var: self.visit_var(var),
+        lambda self, var: self.visit(mt.var("new")),
+        lambda self, var: type(self)().visit(var),
+        lambda self, var: self.missing,
+    ],
+)
+def test_an_error_deep_in_a_visit_has_a_short_traceback_with_the_line(base, slip):
+    program = mt.var("x")
+    for _ in range(500):
+        program = -program
+    with pytest.raises((mt.Error, AttributeError)) as caught:
+        type("Slip", (base,), {"visit_var": slip})().visit(program)
+    assert len(caught.traceback) < 10
+    assert slip.__code__ in [entry.frame.code.raw for entry in caught.traceback]

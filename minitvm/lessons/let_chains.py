@@ -14,21 +14,9 @@ from minitvm.debug.report import show
 from minitvm.errors import MAX_VISIT_DEPTH
 from minitvm.ir.analysis import scope_fault
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
+from minitvm.lessons.checker.judging import under_its_bases_name
 from minitvm.views.graphs import heading
 from minitvm.views.quizzes import Quiz
-
-__all__ = [
-    "ScopeChecker",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "plain_loop",
-    "predict",
-    "read_source",
-]
 
 
 class ScopeChecker(mt.ExprVisitor):
@@ -243,6 +231,7 @@ def _require_a_loop(visitor: Any) -> None:
     depths: list[float] = []
     home = threading.current_thread()
 
+    @under_its_bases_name
     class Probe(visitor):
         def visit_constant(self, constant: mt.Constant) -> mt.Expr:
             # Only a deep visit moves to another thread, where the stack starts again.
@@ -363,6 +352,7 @@ def _require_change(
 ) -> None:
     """Let a subclass change each variable and call, and compare with what `mt.rewrite` makes."""
 
+    @under_its_bases_name
     class Changer(mutator):
         def visit_var(self, var: mt.Var) -> mt.Expr:
             return change(var)

@@ -13,26 +13,13 @@ from minitvm.debug.report import show
 from minitvm.ir.analysis import let_values, scope_fault
 from minitvm.ir.traversal import calls
 from minitvm.lessons.checker import Check, Pin, Wrong, require
+from minitvm.lessons.checker.judging import under_its_bases_name
 from minitvm.lessons.checker.programs import require_well_formed
 from minitvm.text.excerpts import MarkingPrinter
 from minitvm.transform.dead_code import live_nodes
 from minitvm.views.graphs import heading
 from minitvm.views.plots import LINE_SIGNS
 from minitvm.views.quizzes import Quiz
-
-__all__ = [
-    "RemoveLets",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "once",
-    "predict",
-    "read_source",
-    "visits",
-]
 
 MAX_VISITS = 300_000
 """Where a count is given up, so that a deep program cannot hang a notebook."""
@@ -89,8 +76,10 @@ class TooManyVisits(mt.Error):
 def _count(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, Counter[mt.Expr]]:
     """Return the uses that a counter finds, and its visits to each node but the operators."""
     seen: Counter[mt.Expr] = Counter()
+    under_way: Counter[mt.Expr] = Counter()
     total = 0
 
+    @under_its_bases_name
     class Watched(counter):
         def visit(self, node: mt.Expr) -> None:
             nonlocal total
@@ -98,10 +87,15 @@ def _count(counter: Any, expr: mt.Expr, limit: int = MAX_VISITS) -> tuple[Any, C
                 seen[node] += 1
                 total += 1
             if total > limit:
+                # A recursive function is rightly met within its own visit, but not this often.
+                if max(under_way.values(), default=0) > 4:
+                    raise RecursionError("A method visits its own node again, without end.")
                 error = TooManyVisits(f"Counting uses was stopped after {limit:,} visits.")
                 error.seen = seen
                 raise error
+            under_way[node] += 1
             super().visit(node)
+            under_way[node] -= 1
 
     watched = Watched()
     watched.visit(expr)

@@ -3,6 +3,9 @@
 import dataclasses
 import re
 
+import pytest
+from answers import exercise_of, run
+
 from minitvm.lessons import exercises
 from minitvm.lessons.checker import Check
 
@@ -43,3 +46,33 @@ def test_the_starter_fails_on_a_fixed_case(exercise, starter):
 def test_the_solution_passes(exercise, solution):
     report = exercise(solution(exercise.id))
     assert report.passed, report
+
+
+VISITORS = [
+    "use_counts.fix",
+    "let_chains.fix",
+    "let_chains.transfer",
+    "visit_the_arguments.fix",
+    "cast_chain.transfer",
+]
+
+
+def with_method(starter, id, body):
+    """Give the starter a `visit_call` with this body, on line 3."""
+    source = f"class Mine(Base):\n    def visit_call(self, call):\n        {body}"
+    names = {"Base": starter(id), "__name__": "__main__"}
+    run(source, names)
+    return names["Mine"]
+
+
+@pytest.mark.parametrize("id", VISITORS)
+def test_a_visit_to_its_own_node_is_reported_with_its_line(starter, id):
+    report = str(exercise_of(id)(with_method(starter, id, "return self.visit(call)")))
+    assert "Line 3 of your code, in `visit_call`:\n    return self.visit(call)" in report
+    assert "Too slow" not in report
+
+
+@pytest.mark.parametrize("id", VISITORS)
+def test_an_error_names_the_learners_class(starter, id):
+    report = str(exercise_of(id)(with_method(starter, id, "return self.missing")))
+    assert "'Mine' object has no attribute 'missing'" in report

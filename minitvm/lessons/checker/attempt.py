@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from minitvm.budget import STEPS, Budget, OutOfSteps, author
 from minitvm.debug.report import Report, error_text, learners_frames, quote
 from minitvm.ir import TensorType
+from minitvm.ir.guards import VisitTooDeep
 from minitvm.lessons.checker.judging import UNFINISHED, Wrong
 
 MAX_PRINTED = 2_000
@@ -53,19 +54,21 @@ def _explain(error: BaseException) -> Wrong:
     if isinstance(error, Wrong):
         return error
     frames = learners_frames(error)
+    # Where a recursion is stopped is chance. The lines that are on the stack twice are its cause.
+    counts = Counter((frame.filename, frame.lineno) for frame in frames)
+    lines = {(frame.filename, frame.lineno): frame for frame in frames}
+    cycle = quote([lines[place] for place in sorted(lines) if counts[place] > 1][:3])
     if isinstance(error, OutOfSteps):
         # The line that happened to be running says little, and differs from run to run.
         inside = f" Most of its steps were in `{name}`." if (name := error.busiest()) else ""
-        return Wrong(str(error), f"Look for an endless loop, or work done many times over.{inside}")
+        advice = f"Look for an endless loop, or work done many times over.{inside}"
+        return Wrong(str(error), advice, *cycle)
     if isinstance(error, NotImplementedError):
         return Wrong("There is a part still to write.", *quote(frames[-1:]))
     if isinstance(error, RecursionError):
-        # Where the stack ran out is chance. The first line that is on it twice is the cause.
-        counts = Counter((frame.filename, frame.lineno) for frame in frames)
-        repeated = [frame for frame in frames if counts[frame.filename, frame.lineno] > 1]
-        return Wrong("The recursion went too deep (RecursionError).", *quote(repeated[:1]))
+        return Wrong("The recursion went too deep (RecursionError).", *cycle)
     text = error_text(error)
-    rows = [*quote(frames[-1:]), {"Error": text}]
+    rows = [*(cycle if isinstance(error, VisitTooDeep) else quote(frames[-1:])), {"Error": text}]
     if "ellipsis" in text:
         rows.append(UNFINISHED)
     elif "NoneType" in text:

@@ -5,7 +5,8 @@ import pickle
 from collections.abc import Callable, Mapping
 from itertools import takewhile
 from operator import eq
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from minitvm.ir import Expr, IRModule, structural_equal
 
 Judge = Callable[[Any, Any], object]
 """Takes a candidate and a case, and raises if the candidate gets that case wrong."""
+
+Class = TypeVar("Class", bound=type)
 
 UNFINISHED = "Is a `return` missing, or a `...` still to be filled in?"
 
@@ -130,6 +133,17 @@ def agrees_with(reference: Callable[..., Any], refusal: type[Exception] = Error)
         must_raise(kind, candidate, *args)
 
     return judge
+
+
+def under_its_bases_name(wrapper: Class) -> Class:
+    """Name our subclass of a learner's class after theirs, so that no error mentions ours."""
+    [base] = wrapper.__bases__
+    wrapper.__name__, wrapper.__qualname__ = base.__name__, base.__qualname__
+    wrapper.__module__ = base.__module__
+    for name, method in vars(wrapper).items():
+        if isinstance(method, FunctionType):
+            method.__qualname__ = f"{base.__qualname__}.{name}"
+    return wrapper
 
 
 def fresh(case: Any) -> Any:
