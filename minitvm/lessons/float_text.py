@@ -15,20 +15,6 @@ from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
 from minitvm.text.parser import Parser
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "parse",
-    "predict",
-    "read_source",
-    "tokens",
-    "upstream",
-]
-
 SUFFIXES = {"float16": "f16", "float32": "f", "float64": "f64"}
 
 
@@ -241,16 +227,32 @@ _FLOATS += [-value for value in _FLOATS]
 # The first two need every digit that their dtypes can need. The others end in zeros that matter.
 _FLOATS += [np.float16(1000.5), np.float32(1000.00006), *map(np.float32, [100, 1e20, 1e-10])]
 _FLOATS += map(np.float64, [100, 1e20, 1e-10])
+# This one's shortest digits are read as a float64 first, and then round to its neighbour.
+_FLOATS += [np.uint32(0x15AE43FD).view(np.float32)]
 _ENDINGS = ["f", "f16", "f32", "f64", "", "o", "f8", "fast", "ff", "f6", "f1632", "32", "i32"]
 _WORDS = ["".join(parts) for parts in product(["", "-", "is_"], ["inf", "nan"], _ENDINGS)]
 _WORDS += ["True", "False", "None", "nullptr", "leaf", "f64", "f", "-f", "true", "none", "-True"]
+_WORDS += ["false", "-False", "-nullptr", "null", "Nullptr", "inff128", "inff46", "inff\uff116"]
 _WORDS += ["Inff", "NaNf", "infinityf", "infnanf", "inff.x", "x.inff", "Nonesuch"]
+_WORDS += [  # Each has one character doubled, dropped, changed or put in.
+    word[:i] + new + word[j:]
+    for word in ["-inff", "nanf16", "None"]
+    for i in range(len(word) + 1)
+    for j in (i, i + 1)
+    for new in [word[i : i + 1], "", *"-+_.0F"]
+]
+_PIECES = ["-", "+", "inf", "nan", "f", "16", "32", "64", "0", "_", ".", "e", "True", "nullptr"]
+_ANY_CASE = st.one_of(
+    *[st.floats(width=n).map(np.dtype(f"float{n}").type) for n in (32, 64, 16)],
+    st.lists(st.sampled_from(_PIECES), min_size=1, max_size=5).map("".join),
+)
 check = Check(
     "float_text.fix",
     "FloatText",
     _judge,
-    [*_FLOATS, *_WORDS],
-    st.one_of([st.floats(width=n).map(np.dtype(f"float{n}").type) for n in (32, 64, 16)]),
+    [*_FLOATS, *dict.fromkeys(_WORDS)],
+    _ANY_CASE,
+    examples=200,
     kind=type[object],
     show=_show,
 )
@@ -265,12 +267,13 @@ def _word_for(version: type[Any], name: str) -> str:
     """Judge the round trip of one name, and return its word."""
     word = version().write(name)
     require(isinstance(word, str), "`write` must return a string.", your_result=word)
-    if re.fullmatch("[A-Za-z][A-Za-z0-9]*", name):
+    if plain := re.fullmatch("[A-Za-z][A-Za-z0-9]*", name):
         compare(name, word, "A plain name must be written as it is.")
     message = "Your word is not an ASCII letter and then ASCII letters, digits or underscores."
     require(re.fullmatch("[A-Za-z][A-Za-z0-9_]*", word), message, name=name, your_word=word)
     [param] = mt.parse(mt.var(word, shape=()).astext())["main"].params
-    require(param.name_hint == word, "The printer reserves this word.", name=name, your_word=word)
+    usable = plain or param.name_hint == word  # For a plain name, the learner has no choice.
+    require(usable, "The printer reserves this word.", name=name, your_word=word)
     back = version().read(word)
     require(back == name, "A name does not come back.", name=name, your_word=word, comes_back=back)
     message = "Your word is too short to hold this name. `read` may use nothing but the word."
@@ -289,14 +292,15 @@ def _judge_names(version: type[Any], name: str) -> None:
 _NAMES = ["x", "conv1", "conv/w", "conv_w", "conv:w", "a__b", "0", "v0", "v_", "_x", "", "é", "x\n"]
 _NAMES += ["Conv1", "Conv/W", "conv_2f_w", "v_30", "a//b", " x ", "层1", "x²", "x٣", "e\u0301"]
 _NAMES += ["😀", "a\U0010ffff0", "\0", "block1/" * 12, _INCOMPRESSIBLE]
+_NAMES += ["let", "fn", "free_var", "X", "v", "1x", "x_", "_", "__", "\nx", "a\r\nb", "a\\n", "%41"]
+_NAMES += ["ß", "İ", "\u212a", "\x80", "ÿ", "\ufeffx", "\uffff", "a" * 300, "a/" * 300]
 _NAMES += [f"a{chr(code)}1" for code in range(128) if not chr(code).isalnum()]
 check_transfer = Check(
     "float_text.transfer",
     "NameText",
     _judge_names,
     _NAMES,
-    st.text("avxZ_012f/:. é😀", max_size=8),
-    examples=30,
+    st.text("avxZ_012f/:. é😀", max_size=8) | st.text(max_size=20),
     kind=type[object],
     show=repr,
 )

@@ -82,7 +82,7 @@ def test_the_commit_itself_fails():
     assert "nanf" in str(lesson.check(lesson.upstream))
 
 
-@pytest.mark.parametrize("digits", ["float(value):.17g", "float(value):.30e", "value!s"])
+@pytest.mark.parametrize("digits", ["float(value):.17g", "float(value):.30e"])
 def test_any_digits_that_are_enough_pass(variant, digits):
     assert lesson.check(variant(FIX, "float(value)!r", digits)).passed
 
@@ -180,6 +180,15 @@ def test_the_printed_diff_is_the_change(notebooks):
         ("float(value)!r", "repr(float(value)).replace('.0', '')"),
         ('?", word)', '?", word, re.IGNORECASE)'),
         ("(inf|nan)", "(inf|nan)+"),
+        ("-?(inf", "-*(inf"),
+        ("-?(inf", "[-+]?(inf"),
+        ("-?(inf", "[-_]?(inf"),
+        ('?", word)', '?", word.strip("-"))'),
+        ('?", word)', '?", word.replace("_", ""))'),
+        ("(16|32|64)?", "0*(16|32|64)?"),
+        ("(16|32|64)?", "(16|32|64|128)?"),
+        ('word in ("None"', 'word.lstrip("-") in ("None"'),
+        ("float(value)!r", "value!s"),
         ("f(16|32|64)?", "f+(16|32|64)?"),
         ("(16|32|64)?", "(16|32|64)*"),
         ('word in ("True"', 'word.title() in ("True"'),
@@ -229,6 +238,9 @@ ENCODE, DECODE = hex_digits(6)
         coded(*hex_digits(5)),
         coded(ENCODE, DECODE, prefix="Encoded"),
         coded(lambda name: ENCODE(name[:80]), DECODE),
+        coded(lambda name: ENCODE(name[:256]), DECODE),
+        coded(lambda name: ENCODE(name.replace("\r\n", "\n")), DECODE),
+        coded(ENCODE, lambda code: DECODE(code).encode().decode("utf-8-sig")),
         coded(lambda name: ENCODE(name.lower()), DECODE),
         coded(lambda name: ENCODE(name.strip(" ")), DECODE),
         coded(lambda name: ENCODE(unicodedata.normalize("NFC", name)), DECODE),
@@ -289,3 +301,11 @@ def test_the_source_quiz_ticks_the_float_that_is_stored_as_bytes():
     for at, value, text in zip(quiz.positions(), floats, texts, strict=True):
         reply, printed = str(quiz.move(**at)), mt.Constant(np.array(value)).astext()
         assert ("[good]" in reply) == (text is None) == ("#[metadata]" in printed)
+
+
+def test_the_pin_takes_any_float():
+    bits = np.random.default_rng(0).bytes(8 * 50)
+    for dtype in "float16", "float32", "float64":
+        odd = np.array([-np.nan, -np.inf, np.finfo(dtype).smallest_subnormal], dtype)
+        for floats in np.frombuffer(bits, dtype)[:50], odd:
+            assert "You catch" in lesson.check_pin(list(floats)).headline
