@@ -90,13 +90,17 @@ class _Input:
                 self.input = ipywidgets.Checkbox(indent=False, **common)
             case _:
                 self.input = ipywidgets.Text(continuous_update=False, **common)
+        self.widget = ipywidgets.HBox([self.input]).add_class(f"mt-{control.kind}")
         self.offer(earlier)
         if control.start is not None:
             self.set(control.start)
-        parts = [self.input, self.readout] if control.kind == "slider" else [self.input]
-        if control.play:
-            parts += self._player()
-        self.widget = ipywidgets.HBox(parts).add_class(f"mt-{control.kind}")
+        if control.kind == "slider":
+            self.widget.children += (self.readout, *(self._player() if control.play else ()))
+            self.input.observe(self._draw_slider_afresh, "max")
+
+    def _draw_slider_afresh(self, change: object) -> None:
+        """The End key goes to the `max` that a slider was drawn with. A new box draws it again."""
+        self.widget.children = (ipywidgets.Box([self.input]), *self.widget.children[1:])
 
     def _player(self) -> list[ipywidgets.Widget]:
         """Make a button that has a name. `Play` only keeps the time, since its own have none."""

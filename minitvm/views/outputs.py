@@ -33,12 +33,20 @@ STYLE = f"<style>{files('minitvm.views').joinpath('style.css').read_text('utf-8'
 RUN_AGAIN = "This is a saved picture. To bring back its controls, run this cell and those above."
 DEAD = "These controls have lost their kernel. Run the cells above, and then this one again."
 
+# A click on a slider's track leaves the keys with JupyterLab, which folds the section away, and
+# `Widget.focus` does not reach a slider's handle. A widget's HTML runs no script, only handlers.
+_FOCUS_SLIDERS = """<style onload="this.closest('.mt-live').onpointerdown = event => {
+    const handle = event.target.closest('.widget-slider')?.querySelector('.noUi-handle');
+    if (handle) setTimeout(() => handle.focus());
+}"></style>"""
+
 
 def page(panel: Panel, step: int | None = None) -> str:
-    """Return a panel's HTML for a widget, together with its style sheet."""
+    """Return a panel's HTML for a widget, with its style sheet. `step` is its last slider's."""
     position = "" if step is None else f' data-step="{step}"'
     dead = f'<div class="mt-dead" role="alert">{DEAD}</div>'
-    return f'{STYLE}{dead}<div class="mt-panel"{position}>{panel.html()}</div>'
+    focus = "" if step is None else _FOCUS_SLIDERS
+    return f'{STYLE}{focus}{dead}<div class="mt-panel"{position}>{panel.html()}</div>'
 
 
 def still(panel: Panel) -> Bundle:

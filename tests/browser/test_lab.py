@@ -35,3 +35,29 @@ def test_a_learner_lands_on_the_tour_and_steps_through_a_lesson(address):
         expect(picture).to_have_attribute("data-step", str(step + 1), timeout=PATIENCE * 1000)
         assert picture.inner_html() != drawing
         assert lab.problems() == []
+
+
+def test_the_keys_move_a_slider_after_a_click_on_its_track(address):
+    with browse(address) as lab:
+        lab.wait_for_notebook("00_tour.ipynb")
+        lab.open("23_lost_guard.ipynb")
+        lab.run_all()
+        sliders = lab.page.locator(".mt-live:has(.mt-slider)").first.locator(".mt-slider")
+        a, b = sliders.nth(0), sliders.nth(1)  # `b` goes from 0 to `a - 1`.
+
+        def press(slider, key):
+            lab.page.keyboard.press(key)
+            lab.settle()
+            return slider.locator(".widget-label").last.inner_text()
+
+        def click_at_start(slider):
+            slider.locator(".noUi-base").click(position={"x": 2, "y": 1})
+            lab.settle()
+
+        click_at_start(a)
+        keys = ["ArrowRight", "ArrowRight", "ArrowLeft", "ArrowUp", "ArrowDown", "End"]
+        assert [press(a, key) for key in keys] == ["2", "3", "2", "3", "2", "8"]
+        b.locator(".noUi-base").click()
+        lab.settle()
+        assert [press(b, key) for key in ("End", "ArrowLeft", "Home")] == ["7", "6", "0"]
+        assert lab.problems() == []
