@@ -61,7 +61,34 @@ def test_the_name_must_be_a_python_name(shell, name):
 )
 def test_a_type_error_is_marked_in_the_cells_own_text(shell, cell, line, marked, said):
     shown = shell.run_cell_magic("relay", "", cell).summary().partition("\nGraph of")[0]
-    *_, quoted, carets = shown.splitlines()
+    *_, quoted, carets = [row for row in shown.splitlines() if "is left out" not in row]
     assert shown.startswith(f"Line {line}: ") and said in shown
     assert quoted.split()[0] == str(line)
     assert quoted[carets.index("^") : len(carets)] == marked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fn (%x: Tensor[(2, 3), float32]) {\n%0 = add(%x, transpose(%x));\n%x }",
+        "free_var %x: Tensor[(2, 3), float32];\n%0 = add(%x, transpose(%x));\n%1 = exp(%0); %x",
+        "def @f(%x: float32) { if (True) { let %y = %x;\n%0 = add(%y, 1); %y } else { %x } }",
+        "\n%0 = add(1, 1f);\n%0 = add(1, 1); %0",
+    ],
+)
+def test_an_unused_node_is_type_checked_all_the_same(shell, text):
+    shown = shell.run_cell_magic("relay", "m", text).summary()
+    assert "[bad]" in shown
+    assert "Line 3: add" in shown
+    assert "Line 3: `%0` is left out" in shown
+    assert mt.structural_equal(shell.user_ns["m"], mt.parse(text))
+
+
+def test_a_well_typed_unused_node_is_said_to_be_left_out(shell):
+    shown = shell.run_cell_magic("relay", "", "%0 = exp(1f);\n%1 = tanh(1f);\n%1").summary()
+    assert "Line 2: `%0` is left out" in shown
+    assert not any(word in shown for word in ("[bad]", "exp", "`%1`"))
+
+
+def test_blank_lines_above_the_magic_are_counted(shell):
+    assert "Line 4" in shell.run_cell("\n\n%%relay\nadd(1, 1f)").result.summary()

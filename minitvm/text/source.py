@@ -4,16 +4,16 @@ Nodes hold no positions. A `Source` parses a text, and keeps them in tables besi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from minitvm.errors import Error
-from minitvm.ir import Expr, Let, Type, free_vars, post_order
+from minitvm.ir import Expr, Let, Type, Var, free_vars, post_order
 from minitvm.ir.analysis import binds
 from minitvm.ir.blame import Edge, Place, use_edges
 from minitvm.text.complaints import quote
-from minitvm.text.parser import Parser, normalise
+from minitvm.text.parser import Parser, Parts, normalise
 from minitvm.text.tokens import Token
 
 
@@ -32,15 +32,34 @@ class _Piece(NamedTuple):
 
 
 class Source(Parser):
-    """A text, its module `mod`, and where each node and each use of a `%name` is written."""
+    """A text, its module `mod`, and where each node and each use of a `%name` is written.
 
-    def __init__(self, text: str) -> None:
+    `unused` lists each name, as in `%0 = ...;`, whose node is no part of `mod`. Those given as
+    `keep` become the values of `let`s, where they can be type-checked.
+    """
+
+    def __init__(self, text: str, keep: Iterable[Token] = ()) -> None:
         super().__init__()
         self.text = normalise(text)
         self.spans: dict[Expr, Span] = {}
         self.uses: dict[Edge, Span] = {}
         self._mentions: dict[Expr, list[Span]] = defaultdict(list)  # Those that await a parent.
+        self._keep = {name.start for name in keep}
+        self._named: dict[int, tuple[Token, Expr]] = {}
         self.mod = self.parse(text)
+        used = {node for function in self.mod.values() for node in post_order(function)}
+        self.unused = [name for name, node in self._named.values() if node not in used]
+
+    def name_node(self, parts: Parts) -> Any:
+        lets, name, node = parts
+        self._named[name.start] = name, node
+        if name.start in self._keep:
+            self.let([lets, Var(f"unused {name.text}"), node])  # No text can spell this name.
+        return super().name_node(parts)
+
+    def line_at(self, place: int) -> int:
+        """Return the number of the line that holds `text[place]`."""
+        return self.text.count("\n", 0, place) + 1
 
     def explain(self, error: Error, types: Mapping[Expr, Type]) -> Error:
         """Restate an error in `mod` with the text's own lines and names, given the known types."""
@@ -53,7 +72,7 @@ class Source(Parser):
         spans = [self.uses[edge] for edge in edges if edge in self.uses] or [
             self.spans[node.var if isinstance(node, Let) else node]
         ]
-        line = self.text.count("\n", 0, spans[-1].start) + 1
+        line = self.line_at(spans[-1].start)
         operands = {
             self.text[slice(*self.uses[edge])]: types[child]
             for edge in use_edges(node)[: 1 if isinstance(node, Let) else 8]
