@@ -16,18 +16,6 @@ from minitvm.ir.types import Dim, Shape, Type, compatible
 from minitvm.lessons.checker import Check, Pin, agrees_with
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "TypeInferencer",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-]
-
 
 class KeepsKnownExtents(TypeInferencer):
     """Inference before the commit."""

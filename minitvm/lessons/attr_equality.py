@@ -16,18 +16,6 @@ from minitvm.text.printer import setting_text
 from minitvm.text.values import format_value
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "CSE",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-]
-
 Equality = Callable[[Any, Any], bool]
 
 

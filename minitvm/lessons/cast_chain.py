@@ -14,19 +14,6 @@ from minitvm.ir.types import DTYPES, Array, is_float, is_integer
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "Simplify",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-    "upstream",
-]
-
 Rule = Callable[[str, str, str], bool]
 INT, UINT, FLOAT = range(3)
 

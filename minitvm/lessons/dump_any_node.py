@@ -17,23 +17,6 @@ from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
 from minitvm.text.dump import PRINTERS, PrinterTable, dumps
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "Clamp",
-    "Handle",
-    "Record",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "diagnose",
-    "investigate",
-    "merge_subtractions",
-    "pause_in_pass",
-    "predict",
-    "read_source",
-]
-
 Bare = mt.Expr | mt.Type | None
 
 

@@ -11,16 +11,6 @@ from minitvm.lessons.checker import Check, Wrong, require
 from minitvm.lessons.checker.programs import calls_in, require_same_value
 from minitvm.vm.bytecode import Instruction, InvokePacked, Ret
 
-__all__ = [
-    "check_anf",
-    "check_compile",
-    "check_lift",
-    "doubled_calls",
-    "follow",
-    "predict",
-    "read_source",
-]
-
 
 def follow(mod: mt.IRModule) -> views.View:
     """Show one value at a time in a graph of operator calls, in its `let`s and in its bytecode."""

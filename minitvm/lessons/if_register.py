@@ -19,17 +19,6 @@ from minitvm.text.values import format_value
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, LoadConst, Move, Ret
 
-__all__ = [
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-]
-
 
 class before(vm.Compiler):
     """The false branch moves its value to wherever the true branch would have left its own."""

@@ -14,17 +14,6 @@ from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.checker.programs import calls_in, require_well_formed
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "check_closure",
-    "check_fresh",
-    "check_scope",
-    "check_share",
-    "parts",
-    "predict",
-    "read_source",
-    "tree_and_dag",
-]
-
 
 def _unshared(expr: mt.Expr) -> mt.Expr:
     """Copy an expression so that every use of a call has a copy of its own."""

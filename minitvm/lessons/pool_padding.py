@@ -17,19 +17,6 @@ from minitvm.lessons.checker import Check, Pin, compare, require
 from minitvm.ops.window import Window
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "Row",
-    "after",
-    "avg_pool2d",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-]
-
 Count = Callable[[range, int, int, int, bool], int]
 
 

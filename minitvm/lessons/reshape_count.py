@@ -16,18 +16,6 @@ from minitvm.ops.reshaping import target_shape
 from minitvm.ops.rules import product
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-    "target_shape",
-]
-
 Rule = Callable[..., mt.TensorType]
 Ints = tuple[int, ...]
 

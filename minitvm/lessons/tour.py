@@ -16,16 +16,6 @@ from minitvm.lessons import cast_chain
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "check",
-    "investigate",
-    "optimise",
-    "pipeline_map",
-    "read_source",
-    "savings",
-    "time_fusion",
-]
-
 optimise = cast_chain.Simplify(cast_chain.before)
 """A pass with the rule for casts that TVM had until October 2022."""
 

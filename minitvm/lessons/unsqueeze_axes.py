@@ -18,19 +18,6 @@ from minitvm.lessons.checker.programs import calls_in
 from minitvm.ops.rules import normalise_axes
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "Case",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-    "upstream",
-]
-
 
 class Before(Importer):
     """Passes each of ONNX's axes on as it is."""

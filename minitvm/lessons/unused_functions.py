@@ -12,18 +12,6 @@ from minitvm.lessons.checker import Check, Pin, compare, require
 from minitvm.transform import RemoveUnusedFunctions
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "OldTracer",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "predict",
-    "read_source",
-]
-
 
 class Tracer(mt.ExprVisitor):
     """Collects the names of the live functions. A subclass decides when to call `mark`."""

@@ -12,19 +12,6 @@ from minitvm.text.dump import dumps
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
-__all__ = [
-    "after",
-    "before",
-    "callees",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "investigate",
-    "old_and_new",
-    "predict",
-    "read_source",
-]
-
 
 class Inliner(mt.ExprMutator):
     """The part of the pass that the commit left alone."""

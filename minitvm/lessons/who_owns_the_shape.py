@@ -20,22 +20,6 @@ from minitvm.loco.graph import AvgPool2D, FeatureDecode, FeatureEncode, Node, Po
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
-__all__ = [
-    "OldPush",
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "follow",
-    "investigate",
-    "picture",
-    "predict",
-    "read_source",
-    "run_app",
-    "suspect",
-]
-
 
 @dataclass(eq=False, slots=True)
 class OldPush(Push):

@@ -13,18 +13,6 @@ from minitvm.lessons.checker.judging import Judge
 from minitvm.lessons.checker.programs import calls_in, require_same_value
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "check_chain",
-    "check_count",
-    "check_fold",
-    "check_shared",
-    "check_wrap",
-    "is_elementwise",
-    "predict",
-    "read_source",
-    "use_counts",
-]
-
 
 def is_elementwise(node: mt.Expr) -> bool:
     """Tell whether a node calls an elementwise operator that has one argument, such as `exp`."""
