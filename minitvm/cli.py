@@ -13,9 +13,9 @@ from minitvm.course.commands import DEFAULT_FOLDER
 from minitvm.course.courses import OURS
 from minitvm.course.grading import NOTEBOOK_TIME_FACTOR, TIMEOUT
 
-LAB_HELP = f"""Copy the course to DIR (default: {DEFAULT_FOLDER}) and start JupyterLab there, on the
-tour. No file is ever overwritten, and nothing is added to a teacher's handout. Further options,
-such as --port 9000 or --no-browser, go to JupyterLab."""
+LAB_HELP = f"""Copy the course to {DEFAULT_FOLDER} and start JupyterLab there, on the tour. Or name
+a DIR that `init` has made, or an empty one. No file is ever overwritten, and nothing is added to a
+teacher's handout. Further options, such as --port 9000 or --no-browser, go to JupyterLab."""
 
 INIT_HELP = "Copy the course to DIR, with outputs cleared. No file is ever overwritten."
 
@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="S",
         type=partial(_whole_number, 86_400),
         default=TIMEOUT,
-        help="seconds for one cell or check (default: %(default)s); "
+        help="seconds for one statement or check (default: %(default)s); "
         f"a whole notebook gets {NOTEBOOK_TIME_FACTOR} times as long",
     )
     grader.add_argument(
@@ -119,7 +119,7 @@ def main(argv: list[str] | None = None) -> int:
             case "lab":
                 commands.lab(rest)
             case "site":
-                from minitvm.site import write_site
+                from minitvm.site.build import write_site
 
                 front_page = write_site(options["folder"])
                 print(f"Wrote the site. Open {front_page} in a browser.")

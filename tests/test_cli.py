@@ -78,6 +78,8 @@ def test_init_refuses_a_file_as_its_folder(small_course, tmp_path, capsys):
     ],
 )
 def test_lab_tells_its_folder_from_options(launches, tmp_path, arguments, folder, options):
+    if folder != "minitvm-course":
+        (tmp_path / folder).mkdir()
     assert main(["lab", *arguments.split()]) == 0
     assert (tmp_path / folder / "00_tour.ipynb").exists()
     tour = "--LabApp.default_url=/lab/tree/00_tour.ipynb"
@@ -96,6 +98,25 @@ def test_lab_adds_nothing_to_a_handout(launches, write_notebook, tmp_path, choic
     assert sorted(tmp_path.rglob("*")) == before
     first = "01_b" if "1" in choice else "00_tour"
     assert launches == [[str(tmp_path / "week"), f"--LabApp.default_url=/lab/tree/{first}.ipynb"]]
+
+
+@pytest.mark.parametrize("name", ["handuot", "papers", "papers/a.txt"])
+def test_lab_leaves_a_mistyped_folder_alone(launches, tmp_path, capsys, name):
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers/a.txt").touch()
+    before = sorted(tmp_path.rglob("*"))
+    assert main(["lab", name]) == 2
+    assert f"no notebook in {name}. Check its name" in capsys.readouterr().err
+    assert (sorted(tmp_path.rglob("*")), launches) == (before, [])
+
+
+def test_lab_fills_up_only_a_copy_that_is_stamped_as_whole(launches, write_notebook, tmp_path):
+    main(["init", "whole"])
+    write_notebook("1", name="old/00_tour.ipynb")
+    write_notebook("1", name="source/01_b.ipynb")
+    assert (main(["lab", "whole"]), main(["lab", "old"])) == (0, 0)
+    assert (tmp_path / "whole/01_b.ipynb").exists()
+    assert not (tmp_path / "old/01_b.ipynb").exists()
 
 
 def test_lab_with_no_folder_stays_in_a_handout(launches, tmp_path):

@@ -8,7 +8,6 @@ import ast
 import importlib
 import io
 import itertools
-import json
 import linecache
 import re
 import textwrap
@@ -16,8 +15,9 @@ from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from typing import Any
 
-from minitvm.course.courses import course_folder, lesson_name
-from minitvm.course.handout import lesson_files
+from minitvm.course.courses import lesson_name
+from minitvm.course.handout import course_folder, lesson_files
+from minitvm.course.notebooks import read_notebook, tags
 from minitvm.course.submission import ROLES
 from minitvm.lessons import Exercise
 
@@ -29,11 +29,10 @@ class Notebook:
     """A lesson's cells, each with its `roles`: the id of the exercise that it serves, by role."""
 
     def __init__(self, lesson: str) -> None:
-        self.cells = json.loads(NOTEBOOKS[lesson].read_text(encoding="utf-8"))["cells"]
+        self.cells = read_notebook(NOTEBOOKS[lesson])["cells"]
         for cell in self.cells:
-            cell["source"] = "".join(cell["source"])
-            tags = [tag.partition(":") for tag in cell["metadata"].get("tags", [])]
-            cell["roles"] = {role: id for role, _, id in tags if role in ROLES}
+            parts = [tag.partition(":") for tag in tags(cell)]
+            cell["roles"] = {role: id for role, _, id in parts if role in ROLES}
         self.ids = sorted({id for cell in self.cells for id in cell["roles"].values()})
         self._to_run = iter(self.cells)
         self._names: dict[str, Any] = {"__name__": "__main__"}

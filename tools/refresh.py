@@ -5,14 +5,16 @@ A notebook that raises an error or writes to stderr is reported and left as it w
 
 import argparse
 import sys
+from collections import Counter
 from pathlib import Path
 
 import nbformat
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from minitvm.course.courses import cell_ids, course_folder
-from minitvm.course.kernel import notebook_client
+from minitvm.course.handout import course_folder
+from minitvm.course.notebooks import cell_id, read_notebook
+from minitvm.site.running import notebook_client
 
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -28,14 +30,15 @@ class NoisyCellError(Exception):
 
 def refresh(path: Path) -> bool:
     """Run one notebook, save it, and return whether the file changed."""
-    notebook = nbformat.read(path, as_version=4)
-    notebook_client(notebook, path.parent, timeout=600, coalesce_streams=True).execute()
+    notebook = nbformat.from_dict(read_notebook(path))
+    notebook_client(notebook, path.parent).execute()
 
     notebook.metadata = nbformat.from_dict(METADATA)
     notebook.nbformat_minor = 5
-    ids = cell_ids(cell.source for cell in notebook.cells)
-    for cell, id in zip(notebook.cells, ids, strict=True):
-        cell.id = id
+    seen: Counter[str] = Counter()
+    for cell in notebook.cells:
+        seen[cell.source] += 1
+        cell.id = cell_id(cell.source, seen[cell.source])
         cell.metadata = {k: v for k, v in cell.metadata.items() if k in KEPT_CELL_METADATA}
         clean_outputs(cell)
 
@@ -71,6 +74,7 @@ def main(argv: list[str] | None = None) -> int:
             DeadKernelError,
             NoisyCellError,
             OSError,
+            ValueError,
         ) as error:
             print(f"{path.name}: FAILED, not saved: {error}", file=sys.stderr)
             status = 1

@@ -13,11 +13,9 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
+from minitvm.course.files import read_bounded
 from minitvm.course.marks import Mark
-from minitvm.course.submission import Cell, parse_cells
-
-MAX_BYTES = 200 * 2**20
-"""The most that we read of a notebook, or of a zip file inside another."""
+from minitvm.course.submission import Cell, read_cells
 
 MAX_ZIP_DEPTH = 3
 
@@ -43,7 +41,7 @@ def is_notebook(path: Traversable) -> bool:
 def read_work(path: Path, file: Traversable | None = None) -> Work:
     """Read a notebook, from `file` if that is given."""
     try:
-        return Work(path, parse_cells(_read(file or path)))
+        return Work(path, read_cells(file or path))
     except Exception as error:  # A damaged zip file can raise errors of many kinds.
         return _unreadable(path, error)
 
@@ -118,21 +116,13 @@ def _search(path: Path, item: Traversable, above: list[Traversable]) -> Iterator
 def _entries(item: Traversable) -> list[Traversable]:
     """List a folder or a zip file, without what Jupyter, Python and macOS leave behind."""
     if _is_zip(item):
-        item = zipfile.Path(item if isinstance(item, Path) else io.BytesIO(_read(item)))
+        item = zipfile.Path(item if isinstance(item, Path) else io.BytesIO(read_bounded(item)))
     entries = [entry for entry in item.iterdir() if not entry.name.startswith((".", "__"))]
     return sorted(entries, key=lambda entry: entry.name)
 
 
 def _is_zip(item: Traversable) -> bool:
     return item.name.lower().endswith(".zip") and not item.is_dir()
-
-
-def _read(file: Traversable) -> bytes:
-    with file.open("rb") as stream:
-        content = stream.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-    return content
 
 
 def _no_notebook(path: Path) -> Work:

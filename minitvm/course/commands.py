@@ -10,17 +10,8 @@ from urllib.parse import quote
 
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from minitvm.course import handout, marks
+from minitvm.course import courses, handout, marks
 from minitvm.course.collecting import collect, is_notebook
-from minitvm.course.courses import (
-    OURS,
-    choose,
-    file_of,
-    import_course,
-    lesson_name,
-    load_course,
-    notebooks_of,
-)
 from minitvm.course.files import write_whole
 from minitvm.course.grading import grade_all
 from minitvm.course.totals import Marked, Totals
@@ -30,17 +21,17 @@ DEFAULT_FOLDER = "minitvm-course"
 
 
 def init(
-    folder: Path, solutions: bool = True, lessons: str | None = None, course: str = OURS
+    folder: Path, solutions: bool = True, lessons: str | None = None, course: str = courses.OURS
 ) -> None:
     """Copy a course, and say what was kept."""
-    module = None if course == OURS else import_course(course)
-    source = notebooks_of(module) if module else handout.course_folder()
-    chosen = None if lessons is None else choose(source, lessons)
+    module = None if course == courses.OURS else courses.import_course(course)
+    source = courses.notebooks_of(module) if module else handout.course_folder()
+    chosen = None if lessons is None else courses.choose(source, lessons)
     written, kept = handout.copy_course(source, folder, solutions=solutions, lessons=chosen)
     if module and (module.__package__ or hasattr(module, "__path__")):
         _say(f"{module.__name__} is a package, or part of one. Students must install it.")
     elif module:  # The notebooks import it.
-        file = file_of(module)
+        file = courses.file_of(module)
         if os.path.lexists(folder / file.name):
             kept.append(Path(file.name))
         else:
@@ -58,7 +49,7 @@ def init(
 
 
 def lab(arguments: list[str]) -> None:
-    """Start JupyterLab in the course's folder, after filling it unless it is a handout."""
+    """Start JupyterLab in the course's folder, after filling it if it is for the whole course."""
     # A kernel named python3 may belong to another Python. Ours must win, activated or not.
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
@@ -77,15 +68,28 @@ def lab(arguments: list[str]) -> None:
         options.remove(name)
     # Unpacking a zip file often puts the handout one folder further down.
     notebooks = handout.lesson_files(folder) or sorted(folder.glob("[!.]*/*.ipynb"))
-    if handout.is_handout(notebooks):
-        _say(f"{folder.resolve()} is a handout, so nothing is added to it.")
+    if _is_for_the_whole_course(folder, notebooks):
+        init(folder)
+        first = handout.TOUR
+    elif notebooks:
+        _say(f"Nothing is added to {folder.resolve()}, which is taken for a handout.")
         _announce_editions(folder, handout.course_folder(), "ask your teacher for the new one")
         first = notebooks[0].relative_to(folder).as_posix()
     else:
-        init(folder)
-        first = handout.TOUR
+        raise ValueError(
+            f"there is no notebook in {folder}. Check its name, "
+            f"or copy the whole course there with `minitvm init {folder}`"
+        )
     page = f"--LabApp.default_url=/lab/tree/{quote(first)}"
     LabApp.launch_instance([str(folder.resolve()), page, *options])
+
+
+def _is_for_the_whole_course(folder: Path, notebooks: list[Path]) -> bool:
+    """A mistyped name must not bring a student the solutions, so a new folder must be ours."""
+    if handout.is_handout(notebooks):
+        return False
+    empty = folder.is_dir() and not any(folder.iterdir())
+    return empty or folder == Path(DEFAULT_FOLDER) or any(map(handout.stamp, notebooks))
 
 
 def _default_folder() -> str:
@@ -121,9 +125,9 @@ def grade(
 ) -> int:
     """Print the marks as they come, and write the tables once all are in. Return the status."""
     _refuse_mistakes(paths, [table for table in (csv, totals) if table])
-    loaded = load_course(course) if lessons is None else load_course(course).only(lessons)
-    names = {task.lesson for task in loaded.tasks.values()}
-    pieces = collect(paths, names | set(map(lesson_name, loaded.notebooks.glob("*.ipynb"))))
+    loaded = courses.load_course(course, lessons)
+    names = {task.lesson for task in loaded.tasks}
+    pieces = collect(paths, names | set(map(courses.lesson_name, loaded.notebooks.glob("*.ipynb"))))
     works = [work for _, work in pieces]
     if all(work.problem and work.problem.result == "missing" for work in works):
         raise ValueError(f"there is no notebook in {', '.join(map(str, paths))}")

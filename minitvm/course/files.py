@@ -1,8 +1,21 @@
-"""Write a file whole or not at all."""
+"""Read a file of bounded size, and write one whole or not at all."""
 
 import os
 import shutil
+from importlib.resources.abc import Traversable
 from pathlib import Path
+
+MAX_BYTES = 200 * 2**20
+"""The most that we read of a notebook, or of a zip file inside another."""
+
+
+def read_bounded(file: Traversable) -> bytes:
+    """Read a file, which may be in a zip file that understates its size."""
+    with file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{file.name} is larger than {MAX_BYTES >> 20} MiB")
+    return content
 
 
 def write_whole(path: Path, content: bytes) -> None:

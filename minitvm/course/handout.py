@@ -7,39 +7,30 @@ with it through zip files and downloads as a file beside it would not.
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import nbformat
-
-from minitvm.course.courses import course_folder
 from minitvm.course.files import write_whole
-
-__all__ = [
-    "PROGRESS", "TOUR", "Copy", "copy_course", "course_folder", "is_handout", "is_outdated",
-    "lesson_files", "visible_files",
-]  # fmt: skip
+from minitvm.course.links import mend_links
+from minitvm.course.notebooks import Json, read_notebook, tags
 
 TOUR = "00_tour.ipynb"
 PROGRESS = "progress.ipynb"
 
 
-class Copy(NamedTuple):
-    """The files that were written, and those that were there already."""
-
-    written: list[Path]
-    kept: list[Path]
+def course_folder() -> Path:
+    """Return the notebooks that the wheel carries, or else the checkout's."""
+    package = Path(__file__).resolve().parent.parent
+    packaged = package / "notebooks"
+    return packaged if packaged.is_dir() else package.parent / "notebooks"
 
 
 def visible_files(folder: Path) -> list[Path]:
     """List the files under a folder, but for hidden ones, such as Jupyter's checkpoints."""
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    return [x for x in files if not any(part[0] == "." for part in x.relative_to(folder).parts)]
 
 
 def lesson_files(folder: Path) -> list[Path]:
@@ -49,111 +40,86 @@ def lesson_files(folder: Path) -> list[Path]:
 
 def copy_course(
     source: Path, target: Path, *, solutions: bool = True, lessons: Collection[Path] | None = None
-) -> Copy:
+) -> tuple[list[Path], list[Path]]:
     """Copy each file that `target` lacks, and of the lessons only those chosen, if any are.
 
-    Notebooks lose their outputs on the way.
+    Return the names of the files written, and of those that were there already.
     """
-    files = visible_files(source)
-    if not files:
+    if not visible_files(source):
         raise FileNotFoundError(f"the course is missing from {source}")
     if target.is_file():
         raise NotADirectoryError(f"{target} is a file, not a folder")
-    left_out = set() if lessons is None else set(lesson_files(source)) - set(lessons)
-    handout = bool(left_out) or not solutions
-    copy = Copy([], [])
-    for path in files:
-        name = path.relative_to(source)
-        if path in left_out:
-            continue
-        if os.path.lexists(target / name):
-            copy.kept.append(name)
-            continue
-        content = _fresh(path, solutions, handout) if path.suffix == ".ipynb" else path.read_bytes()
+    chosen = [path for path in lesson_files(source) if lessons is None or path in lessons]
+    left_out = set(lesson_files(source)) - set(chosen)
+    names = [path.relative_to(source) for path in visible_files(source) if path not in left_out]
+    kept = [name for name in names if os.path.lexists(target / name)]
+    written = [name for name in names if name not in kept]
+
+    def exists(page: Path, url: str) -> bool:
+        file, _, heading = url.partition("#")
+        name = Path(os.path.normpath(page.parent / file)) if file else page
+        if name not in names:
+            return (target / name).exists() or any(name in x.parents for x in names)
+        return solutions or not heading or heading not in _secret_headings(source / name)
+
+    for name in written:
+        following = next((path.stem for path in chosen if path > source / name), None)
+        mend = partial(mend_links, exists=partial(exists, name), following=following)
+        content = (source / name).read_bytes()
+        if name.suffix == ".ipynb":
+            content = _fresh(source / name, solutions, bool(left_out) or not solutions, mend)
+        elif name.suffix == ".md":
+            content = mend(content.decode(errors="surrogateescape")).encode(
+                errors="surrogateescape"
+            )
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         write_whole(target / name, content)
-        copy.written.append(name)
-    return copy
+    return written, kept
+
+
+def stamp(path: Path) -> Json:
+    """Return a notebook's stamp, if any. A damaged one must not keep the others from opening."""
+    try:
+        return dict(read_notebook(path)["metadata"]["minitvm"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
 
 
 def is_handout(notebooks: Iterable[Path]) -> bool:
-    """Tell whether any of these notebooks was handed out without the rest, or without solutions.
-
-    One with no stamp is known by having lost the solutions that its original has.
-    """
-    for path in notebooks:
-        if not (notebook := _read(path)):
-            continue
-        if stamp := _stamp(notebook):
-            if stamp.get("handout"):
-                return True
-        elif not _has_solutions(notebook):
-            original = _read(course_folder() / path.name)
-            if _has_tag(notebook, "answer:") or (original and _has_solutions(original)):
-                return True
-    return False
+    """Tell whether any of these notebooks was handed out without the rest, or without solutions."""
+    return any(stamp(path).get("handout") for path in notebooks)
 
 
 def is_outdated(kept: Path, original: Path) -> bool:
-    """Tell whether a notebook was copied from another edition than `original`.
-
-    One with no stamp is known by lacking some of today's prose.
-    """
-    theirs, ours = _read(kept), _read(original)
-    if not theirs or not ours:
-        return False
-    if stamp := _stamp(theirs):
-        return bool(stamp.get("edition") != _edition(ours))
-    # A cell keeps its id when it is edited, and its text when an editor drops the ids.
-    known = {part for cell in theirs.cells for part in (cell.get("id"), cell.source) if part}
-    prose = [cell for cell in ours.cells if cell.cell_type == "markdown" and not _gives_away(cell)]
-    return any(cell.get("id") not in known and cell.source not in known for cell in prose)
+    """Tell whether a notebook is anything but a copy of `original` as it now stands."""
+    exists = kept.exists() and not kept.samefile(original)
+    return exists and stamp(kept).get("edition") != _edition(read_notebook(original))
 
 
-def _fresh(path: Path, solutions: bool, handout: bool) -> bytes:
+def _fresh(path: Path, solutions: bool, handout: bool, mend: Callable[[str], str]) -> bytes:
     """Return a notebook as it was before anyone ran it."""
-    if not (notebook := _read(path)):
-        raise OSError(f"{path} cannot be read as a notebook")
-    notebook.metadata["minitvm"] = {"edition": _edition(notebook), "handout": handout}
-    if not solutions:
-        notebook.cells = [cell for cell in notebook.cells if not _gives_away(cell)]
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
-    return f"{nbformat.writes(notebook)}\n".encode()
+    notebook = read_notebook(path)
+    notebook["metadata"]["minitvm"] = {"edition": _edition(notebook), "handout": handout}
+    notebook["cells"] = [cell for cell in notebook["cells"] if solutions or not _gives_away(cell)]
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+        elif cell["cell_type"] == "markdown":
+            cell["source"] = mend(cell["source"])
+    return f"{json.dumps(notebook, indent=1, ensure_ascii=False)}\n".encode()
 
 
-def _read(path: Path) -> Any:
-    """Return a notebook, or None. A damaged one must not keep the others from opening."""
-    try:
-        return nbformat.convert(nbformat.reader.reads(path.read_bytes()), 4)
-    except Exception:
-        return None
-
-
-def _stamp(notebook: Any) -> dict[str, object]:
-    stamp = notebook.metadata.get("minitvm")
-    return stamp if isinstance(stamp, dict) else {}
-
-
-def _edition(notebook: Any) -> str:
-    sources = json.dumps([cell.source for cell in notebook.cells])
+def _edition(notebook: Json) -> str:
+    sources = json.dumps([cell["source"] for cell in notebook["cells"]])
     return hashlib.sha256(sources.encode()).hexdigest()[:12]
 
 
-def _has_tag(notebook: Any, prefix: str) -> bool:
-    return any(tag.startswith(prefix) for cell in notebook.cells for tag in _tags(cell))
+def _gives_away(cell: Json) -> bool:
+    return any(tag == "upstream" or tag.startswith("solution:") for tag in tags(cell))
 
 
-def _has_solutions(notebook: Any) -> bool:
-    """Some editors drop the tags, so the text of the fold counts too."""
-    folded = any("<summary>Solution" in cell.source for cell in notebook.cells)
-    return folded or _has_tag(notebook, "solution:")
-
-
-def _gives_away(cell: Any) -> bool:
-    return any(tag == "upstream" or tag.startswith("solution:") for tag in _tags(cell))
-
-
-def _tags(cell: Any) -> list[str]:
-    return [str(tag) for tag in cell.metadata.get("tags") or []]
+def _secret_headings(path: Path) -> list[str]:
+    """List the headings that go with the solutions, as a link names them."""
+    cells = read_notebook(path)["cells"] if path.suffix == ".ipynb" else []
+    secrets = "\n".join(cell["source"] for cell in cells if _gives_away(cell))
+    return [title.replace(" ", "-") for title in re.findall(r"(?m)^#+ (.+)", secrets)]

@@ -12,12 +12,16 @@ CSV_HEADER = ("notebook", "exercise", "result", "detail")
 MAX_DETAIL = 500
 MAX_PRINTED_DETAIL = 100
 
+Result = Literal[
+    "passed", "practice", "failed", "not attempted", "missing", "not run", "unreadable", "note"
+]
+
 
 class Mark(NamedTuple):
     """The result of one exercise. A remark on the whole notebook has no exercise."""
 
     exercise: str
-    result: Literal["passed", "failed", "not attempted", "missing", "not run", "unreadable", "note"]
+    result: Result
     detail: str = ""
 
 

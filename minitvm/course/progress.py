@@ -15,7 +15,8 @@ from minitvm.course.marks import Mark
 from minitvm.errors import plural
 
 # From the best result to the worst. Of several copies of a notebook, the best counts.
-_SIGNS = {"passed": "✓", "failed": "✗", "not run": "?", "not attempted": "○", "missing": "○"}
+_SIGNS = {"passed": "✓", "failed": "✗", "not run": "?"}
+_SIGNS |= dict.fromkeys(["practice", "not attempted", "missing"], "○")
 _KEY = "✓ passed, ✗ not yet, ○ not attempted, ? not checked"
 
 
@@ -33,7 +34,7 @@ class Lesson(NamedTuple):
     @property
     def begun(self) -> bool:
         """Whether the learner has tried any exercise."""
-        return any(mark.result in ("passed", "failed", "not run") for mark in self.marks)
+        return any(mark.result not in ("not attempted", "missing") for mark in self.marks)
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +87,7 @@ def progress() -> Progress:
             found[mark.exercise].append((mark, path))
             if mark.result in ("unreadable", "not run"):
                 notes.append(f"{path}: {mark.detail}")
-            elif mark.result == "passed" and mark.detail:
+            elif mark.result in ("passed", "practice") and mark.detail:
                 notes.append(f"{path}, {_word(mark)}: {mark.detail}")
     lessons: dict[str, Lesson] = {}
     for task in loaded.chosen:

@@ -1,67 +1,77 @@
-"""Read a student's notebook, and tell which exercises it should answer."""
+"""What grading sees in a notebook before it is run: its cells, and which exercises are due."""
 
-import json
-from collections.abc import Iterable, Mapping
+import ast
+import functools
+import re
+import warnings
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
+
+from minitvm.course.notebooks import Json, cell_id, read_notebook, tags
 
 ROLES = ("answer", "check", "hint", "solution")
 
 
+class Task(NamedTuple):
+    """An exercise of a `lesson`. It is found in `module`, and asks for the name `answer`."""
+
+    id: str
+    lesson: str
+    answer: str
+    module: str
+
+
 class Cell(NamedTuple):
-    """All that grading takes from a cell. `code` is empty unless it is a code cell."""
+    """A cell's code, which is empty for prose, and the `exercises` that its tags name.
+
+    It is `original` if its id fits its text, as in every edition of ours until someone edits it.
+    It is `ticked` if it was saved with a check's ✓ under it.
+    """
 
     code: str
-    tags: list[str]
+    exercises: list[str]
+    original: bool
+    ticked: bool
 
-    def exercises(self, *roles: str) -> list[str]:
-        """Return the ids of the exercises in which this cell has one of these roles."""
-        parts = [tag.partition(":") for tag in self.tags]
-        return [exercise for role, _, exercise in parts if role in roles]
-
-
-def read_cells(path: Path) -> list[Cell]:
-    """Read a notebook's cells from its file."""
-    return parse_cells(path.read_bytes())
+    @property
+    def outline(self) -> str:
+        """The code, apart from comments and layout."""
+        return _outline(self.code)
 
 
-def parse_cells(content: bytes) -> list[Cell]:
-    """Read only what grading needs, so that a fault elsewhere in the file costs no marks."""
+def read_cells(file: Traversable) -> list[Cell]:
+    """Read a notebook's cells."""
+    return [_describe(cell) for cell in read_notebook(file)["cells"]]
+
+
+def _describe(cell: Json) -> Cell:
+    code = cell["source"] if cell["cell_type"] == "code" else ""
+    parts = [tag.partition(":") for tag in tags(cell)]
+    exercises = [id for role, _, id in parts if role in ROLES]
+    ticked = "✓ Passed" in str(cell.get("outputs"))
+    return Cell(code, exercises, cell.get("id") == cell_id(cell["source"]), ticked)
+
+
+@functools.cache  # Most cells are the same in every student's copy.
+def _outline(code: str) -> str:
     try:
-        return [
-            Cell(
-                "".join(cell["source"]) if cell["cell_type"] == "code" else "",
-                [str(tag) for tag in cell.get("metadata", {}).get("tags") or []],
-            )
-            for cell in json.loads(content)["cells"]
-        ]
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"not a notebook, since it is not JSON: {error}") from None
-    except (KeyError, TypeError, AttributeError):
-        raise ValueError("not a notebook: it has no list of well-formed cells") from None
+        with warnings.catch_warnings(action="ignore"):
+            return ast.unparse(ast.parse(code))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return code.strip()
 
 
-def exercises_due(
-    path: Path, cells: list[Cell], lesson_of: Mapping[str, str], used: Iterable[str] = ()
-) -> list[str]:
+def tasks_due(path: Path, cells: list[Cell], tasks: list[Task]) -> list[Task]:
     """List every exercise of the notebook's lessons, those whose cells were deleted too.
 
-    The lessons are those that its tags name or its code has `used`. Failing both, its name tells.
+    The lessons are those that its tags name or its code uses. Failing both, its name tells.
     """
-    tagged = [id for cell in cells for id in cell.exercises(*ROLES) if id in lesson_of]
-    lessons = {*used, *(lesson_of[id] for id in tagged)} or {
-        lesson for lesson in lesson_of.values() if lesson in path.name
-    }
-    return list(dict.fromkeys(tagged + [id for id in lesson_of if lesson_of[id] in lessons]))
-
-
-def check_position(cells: list[Cell], exercise: str) -> int | None:
-    """Return the index of the cell after which the tags would have an answer checked, if any.
-
-    Copying or splitting a cell copies its tags, so the last answer cell counts. Cells that the
-    student put between it and its check cell are part of the answer, as they are in JupyterLab.
-    """
-    answers = [i for i, cell in enumerate(cells) if exercise in cell.exercises("answer")]
-    checks = [i for i, cell in enumerate(cells) if exercise in cell.exercises("check")]
-    last_answer = max(answers, default=None)
-    return next((i for i in checks if i >= (last_answer or 0)), last_answer)
+    tagged = {id for cell in cells for id in cell.exercises}
+    code = "\n".join(cell.outline for cell in cells)
+    imported = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^(?:from|import) .*", code))))
+    words = set(re.findall(r"\w+", code))
+    used = [x for x in tasks if x.module.rpartition(".")[2] in imported and x.answer in words]
+    lessons = {task.lesson for task in tasks if task.id in tagged or task in used}
+    lessons = lessons or {task.lesson for task in tasks if task.lesson in path.name}
+    return [task for task in tasks if task.lesson in lessons]

@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from minitvm.course.courses import Task
 from minitvm.course.marks import Mark, csv_text, one_line
+from minitvm.course.submission import Task
 from minitvm.course.verdicts import UNCLEAR
 
 Marked = list[tuple[Path, list[Mark]]]
@@ -72,7 +72,7 @@ def _worth_a_look(marks: list[Mark]) -> list[Mark]:
         for mark in marks
         if mark.result in ("unreadable", "not run", "missing") or UNCLEAR in mark.detail
     ]
-    found += [mark for mark in marks if mark.result == "passed" and mark.detail][-1:]
+    found += [mark for mark in marks if mark.result in ("passed", "practice") and mark.detail][-1:]
     if any(mark.result == "failed" for mark in marks):
         found += [mark for mark in marks if mark.result == "note"][:1]
     return found

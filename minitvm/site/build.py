@@ -6,15 +6,18 @@ from threading import Event
 
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from minitvm.course.courses import course_folder
-from minitvm.course.kernel import cores
+from minitvm.course.grading import cores
+from minitvm.course.handout import course_folder
 from minitvm.site.folder import check_folder, update_folder
 from minitvm.site.pages import FRONT_PAGE, Page, assets, read_course, render
 from minitvm.site.running import run_notebook
 
 
-def build(target: Path, source: Path | None) -> Path:
-    """Do the work of `write_site`."""
+def write_site(target: Path, source: Path | None = None) -> Path:
+    """Write the course in `source`, by default our own, to `target`. Return the front page's path.
+
+    Raises `OSError` if a file is missing or in the way, and `ValueError` if a notebook fails.
+    """
     pages, files = read_course(source or course_folder()), assets()
     check_folder(target, [FRONT_PAGE, *files, *(page.address for page in pages)])
     _run_all([page for page in pages if page.has_code])

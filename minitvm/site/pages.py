@@ -10,6 +10,7 @@ import nbformat
 from nbformat.v4 import new_markdown_cell, new_notebook
 
 from minitvm.course.handout import PROGRESS
+from minitvm.course.notebooks import read_notebook, tags
 from minitvm.site.capture import MIME_TYPE
 from minitvm.site.positions import to_json
 from minitvm.site.prose import Prose, code_html
@@ -55,10 +56,7 @@ def read_course(folder: Path) -> list[Page]:
 def _read(path: Path) -> Page:
     if path.suffix == ".md":
         return Page(path.name, new_notebook(cells=[new_markdown_cell(path.read_text("utf-8"))]))
-    try:
-        return Page(path.name, nbformat.read(path, as_version=4))
-    except (ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise ValueError(f"{path.name} is not a notebook: {error}") from error
+    return Page(path.name, nbformat.from_dict(read_notebook(path)))
 
 
 def assets() -> dict[str, str]:
@@ -70,7 +68,7 @@ def assets() -> dict[str, str]:
 
 def _roles(cell: nbformat.NotebookNode) -> set[str]:
     """Return a cell's tags without their ids, so that `answer:tour.build` is `answer`."""
-    return {tag.partition(":")[0] for tag in cell.metadata.get("tags", [])}
+    return {tag.partition(":")[0] for tag in tags(cell)}
 
 
 def render(pages: list[Page]) -> dict[str, str]:

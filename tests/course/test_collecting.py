@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from minitvm.course import collecting
+from minitvm.course import collecting, files
 from minitvm.course.collecting import collect
-from minitvm.course.courses import Task
 from minitvm.course.marks import Mark
+from minitvm.course.submission import Task
 from minitvm.course.totals import Totals
 
 
@@ -60,12 +60,12 @@ def test_limits(folder, tmp_path, monkeypatch):
             archive.write(inner, inner.name)
         inner = folder / f"{depth}.zip"
     assert [result for _, result in outcomes(folder)] == [*["read"] * 3, "unreadable", "read"]
-    monkeypatch.setattr(collecting, "MAX_BYTES", 10)
+    monkeypatch.setattr(files, "MAX_BYTES", 10)
     assert outcomes(folder)[-1] == ("ann", "unreadable")
 
 
 def test_totals_count_an_exercise_once_and_name_what_is_absent():
-    tasks = [Task(id, id[0], "", "", [], [], []) for id in ("a.one", "a.two", "b.one")]
+    tasks = [Task(id, id[0], "", "") for id in ("a.one", "a.two", "b.one")]
     first = [Mark("a.one", "passed"), Mark("a.two", "failed", "wrong"), Mark("", "note", "raised")]
     second = [Mark("a.one", "passed"), Mark("a.two", "passed", "Unclear")]
     students = {

@@ -2,6 +2,7 @@ import errno
 import re
 from pathlib import Path
 
+import mistune
 import nbformat
 import pytest
 
@@ -80,22 +81,63 @@ def test_a_bad_choice_lists_the_lessons(lessons):
         choose(course_folder(), lessons)
 
 
-@pytest.mark.parametrize("solutions", [True, False])
-@pytest.mark.parametrize("tags", [True, False])
-def test_a_copy_with_no_stamp_is_known_by_its_cells(tmp_path, solutions, tags):
+def test_only_a_copy_of_another_edition_is_outdated(tmp_path):
     original, path = course_folder() / TOUR, tmp_path / TOUR
-    copy_course(course_folder(), tmp_path, solutions=solutions, lessons=[original])
+    assert not is_outdated(path, original) and not is_outdated(original, original)
+    copy_course(course_folder(), tmp_path, lessons=[original])
     notebook = read(path)
-    del notebook.metadata["minitvm"]
-    for cell in notebook.cells:
-        cell.metadata = cell.metadata if tags else {}
-        cell.source += "\n# Mine" * (cell.cell_type == "code")
+    notebook.cells[1].source += "\n# Mine"
     nbformat.write(notebook, path)
-    assert is_handout([path]) != solutions
-    assert not is_outdated(path, original)
-    del notebook.cells[0]
+    assert is_handout([path]) and not is_outdated(path, original)
+    del notebook.metadata["minitvm"]
     nbformat.write(notebook, path)
     assert is_outdated(path, original)
+
+
+def prose(path):
+    if path.suffix == ".md":
+        return path.read_text("utf-8")
+    return "\n\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+
+
+def local_links(path):
+    links = re.findall(r'(?:href|src)="(.*?)"', mistune.html(prose(path)))
+    return [link for link in links if not link.startswith("https:")]
+
+
+@pytest.mark.parametrize("lessons", ["0,2-4", "6,14,16,18", "26", "workbench", "0-26,workbench"])
+@pytest.mark.parametrize("solutions", [True, False])
+def test_no_link_in_a_handout_leads_nowhere(tmp_path, lessons, solutions):
+    source = course_folder()
+    copy_course(source, tmp_path, solutions=solutions, lessons=choose(source, lessons))
+    for path in tmp_path.iterdir():
+        assert all((tmp_path / link).exists() for link in local_links(path)), path
+        if solutions:
+            alive = {x for x in local_links(source / path.name) if (tmp_path / x).exists()}
+            assert alive <= set(local_links(path)), path
+
+
+def test_next_leads_to_the_next_lesson_of_the_handout(tmp_path):
+    copy_course(course_folder(), tmp_path, lessons=choose(course_folder(), "0,2"))
+    assert "Next: [02_names_and_sharing](02_names_and_sharing.ipynb)." in prose(tmp_path / TOUR)
+    assert "Next: 03 · Write a pass." in prose(tmp_path / "02_names_and_sharing.ipynb")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('[a [b]](../notes.pdf "title") ![c](gone.png)', "a [b] c"),
+        ('<a href="gone.ipynb">a</a>\n\n[b]: gone.md', "a\n\n"),
+        ("[a](b%20c.ipynb#The-answer)", "a"),
+        ("[a](<b c.ipynb#Top>) [b](./data/model.bin) [c](data) [d](https://a.b/c) [e](#Top)", None),
+        ("`fs[0](x)`\n```python\nfs[0](x)\n```", None),
+    ],
+)
+def test_a_teachers_links(source, write_notebook, tmp_path, before, after):
+    write_notebook(("hint", "# Top"), ("upstream", "## The answer"), name="source/b c.ipynb")
+    (source / "read.md").write_text(before)
+    copy_course(source, tmp_path / "out", solutions=False)
+    assert (tmp_path / "out/read.md").read_text() == (after or before)
 
 
 def test_a_missing_course_is_an_error(tmp_path):
@@ -116,4 +158,4 @@ def test_the_real_handout_gives_nothing_away(tmp_path):
 
 
 def test_the_page_on_other_compilers_is_handed_out(tmp_path):
-    assert Path("beyond.md") in copy_course(course_folder(), tmp_path, solutions=False).written
+    assert Path("beyond.md") in copy_course(course_folder(), tmp_path, solutions=False)[0]

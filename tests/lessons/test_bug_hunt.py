@@ -5,6 +5,7 @@ import pytest
 
 import minitvm as mt
 from minitvm import debug, views
+from minitvm.lessons import Practice
 from minitvm.lessons import bug_hunt as lesson
 from minitvm.lessons.bug_hunt import Hunt, stages
 from minitvm.lessons.bug_hunt.faults import FAULTS, NEIGHBOURS
@@ -115,11 +116,33 @@ def test_a_more_cautious_fix_passes():
 
 
 def test_numbers_cannot_be_mixed():
-    solved = evidence(1).mended_by(stages.bias_add)
-    assert "`evidence`" in lesson.check_fix(replace(solved, number=8)).headline
-    assert "`diagnosis`" in lesson.check_program(replace(solved, number=8)).headline
-    assert not lesson.check_fix(replace(solved, number=8, stage="softmax")).passed
-    assert not lesson.check_fix(Hunt(1).blame("bias_add").mended_by(stages.bias_add)).passed
+    solved = evidence(1).mended_by(edited(1, "+= bias.ndim", "+= data.ndim"))
+    assert "`diagnosis`" in lesson.check_program(replace(solved, stage="softmax")).headline
+    assert "`evidence`" in lesson.check_fix(replace(solved, number=8, stage="softmax")).headline
+    assert not lesson.check_fix(replace(solved, program=None)).passed
+
+
+def test_an_answer_stays_right_when_the_number_is_changed():
+    stage, right, wrong, _ = FAULTS[8]
+    solved = replace(evidence(8).mended_by(edited(8, wrong, right)), number=2)
+    assert "Number 8 is solved" in repr(check_fixed_cases(solved))
+    assert "put that number back" in repr(lesson.check_stage(Hunt(2).blame(stage)))
+
+
+@every_number
+def test_only_the_number_that_the_notebook_solves_is_practice(number):
+    for report in lesson.check_stage(evidence(number)), lesson.check_program(evidence(number)):
+        assert isinstance(report, Practice) == ("earns no mark" in repr(report)) == (number == 1)
+    assert isinstance(lesson.check_program(replace(evidence(number), number=1)), Practice) == (
+        number == 1
+    )
+
+
+@pytest.mark.parametrize(
+    "fix", [mt.transform.EliminateCommonSubexpr, stages.MergeCalls, Hunt(2).stages["MergeCalls"]]
+)
+def test_our_own_pass_is_no_fix(fix):
+    assert "course's own code" in check_fixed_cases(evidence(6).mended_by(fix)).headline
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from minitvm.site import write_site
+from minitvm.site.build import write_site
 from minitvm.site.folder import MANIFEST
 
 

@@ -16,7 +16,7 @@ from lab_driver import BROWSER_FLAGS, find_browser
 from playwright.sync_api import expect, sync_playwright
 
 from minitvm.course.handout import TOUR, course_folder
-from minitvm.site import build, write_site
+from minitvm.site import build
 from minitvm.site.running import run_notebook
 
 pytestmark = pytest.mark.skipif(
@@ -62,7 +62,7 @@ def folder(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "run_notebook", run_two)
-        return write_site(root / "project", course).parent
+        return build.write_site(root / "project", course).parent
 
 
 @pytest.fixture(scope="module")

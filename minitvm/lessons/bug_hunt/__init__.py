@@ -5,16 +5,19 @@ from typing import Any
 
 import minitvm as mt
 from minitvm import debug, views
+from minitvm.lessons import Practice
 from minitvm.lessons.bug_hunt import stages
 from minitvm.lessons.bug_hunt.faults import EASY_WORK, FAULTS, NEIGHBOURS
 from minitvm.lessons.bug_hunt.hunt import NETWORK_TEXT, STAGES, Answer, Hunt, to_module, trials
 from minitvm.lessons.checker import Check, Report, Wrong, require
-from minitvm.lessons.checker.authorship import nothing_written, stands_in_for
 from minitvm.lessons.checker.programs import calls_in
 
 __all__ = ["NETWORK_TEXT", "Hunt", "check_fix", "check_program", "check_stage", "read_source"]
 
 MAX_CALLS = 5
+
+PRACTICE = 1
+"""The number that the notebook's solutions work through."""
 
 
 def read_source() -> views.quizzes.Quiz:
@@ -43,25 +46,41 @@ class _ChainedCheck(Check):
     closing: str = ""
 
     def _assess(self, candidate: Answer) -> Report:
+        # An answer whose program shows its stage's fault stays right when the number is changed.
+        meant = _renumbered(candidate)
+        if meant.number != candidate.number and Check._assess(check_program, meant).passed:
+            candidate = meant
         if self.earlier is not None and not self.earlier(candidate).passed:
             return Report(
                 False, f"Not yet. This builds on `{self.earlier.answer}`: solve that first."
             )
         report = super()._assess(candidate)
-        return replace(report, rows=[self.remark(candidate)]) if report.passed else report
+        kind = Practice if candidate.number == PRACTICE else Report
+        return kind(True, report.headline, [self.remark(candidate)]) if report.passed else report
 
-    def code_in(self, candidate: Any) -> Any:
-        return getattr(candidate, "fix", None)
+    def code_in(self, candidate: Answer) -> Any:
+        return candidate.fix if self.judge is _judge_fix else None
 
     def remark(self, candidate: Answer) -> str:
-        return self.closing.format(candidate.number, FAULTS[candidate.number].lesson)
+        number = _renumbered(candidate).number
+        closing = self.closing.format(number, FAULTS[number].lesson)
+        if number == PRACTICE:
+            return f"{closing} Number {number} is for practice, and earns no mark."
+        return closing
+
+
+def _renumbered(answer: Answer) -> Answer:
+    """Give an answer the number of the one compiler whose fault is in the stage that it names."""
+    numbers = (number for number, fault in FAULTS.items() if fault.stage == answer.stage)
+    return replace(answer, number=next(numbers, answer.number))
 
 
 def _judge_stage(answer: Answer, _: None) -> None:
     names = ", ".join(f"`{name}`" for name in STAGES)
     require(answer.stage in STAGES, f"Name one of the stages: {names}.")
-    right = answer.stage == FAULTS[answer.number].stage
-    require(right, f"In number {answer.number}, `{answer.stage}` has no fault.")
+    if answer.stage != FAULTS[answer.number].stage:
+        advice = "If this is your answer to another number, put that number back at the top."
+        raise Wrong(f"In number {answer.number}, `{answer.stage}` has no fault.", advice)
 
 
 def _without_fault(answer: Answer) -> Hunt:
@@ -103,8 +122,6 @@ def _judge_fix(answer: Answer, case: mt.IRModule | None) -> None:
         works = all(yours[what] <= enough[what] for what in yours)
         message = "The stage has stopped doing its job."
         require(works, message, program=EASY_WORK, a_right_stage_needs=enough, yours_needs=yours)
-        if ours := stands_in_for(answer.fix):
-            raise Wrong(*nothing_written(answer.fix.__name__, answer.fix, ours))
 
 
 _SHARED: dict[str, Any] = {"kind": Answer, "steps": 1_000_000}
