@@ -456,7 +456,11 @@ def test_a_subclass_that_leaves_the_work_to_us_does_not_pass():
             return var
 
     class Heir(Own):
-        pass
+        def visit_call(self, call):
+            return next(self.visit_ops(each) for each in [call])
+
+        def visit_ops(self, call):  # A helper, and no slip for `visit_op`.
+            return call
 
     check_class = Check("demo.fix", "Mine", judge, kind=type[mt.ExprMutator])
     for wrong in Empty, Misspelt:

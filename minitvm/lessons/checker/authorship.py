@@ -1,15 +1,13 @@
 """Noticing an answer that passes on our code, and not on the learner's."""
 
 import functools
-import inspect
 import sys
 from itertools import product
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from minitvm.budget import is_built_in
-from minitvm.debug.report import Row
-from minitvm.errors import one_slip_apart, suggest
+from minitvm.errors import one_slip_apart
 
 
 def _in_minitvm(module: str) -> bool:
@@ -29,46 +27,40 @@ def is_the_courses(code: object, exercise: object = None) -> bool:
     return is_built_in(code)
 
 
-def _added(kind: type, base: type | None) -> dict[str, Any]:
-    """Collect what a class adds to its base, apart from `__init__` and its like."""
-    if base is None:
-        return {}
-    between = [each for each in reversed(kind.__mro__) if each not in base.__mro__]
-    members = {name: value for each in between for name, value in vars(each).items()}
-    return {name: value for name, value in members.items() if not name.startswith(("__", "_abc"))}
-
-
-def _our_base(candidate: Any) -> type | None:
+def _split(candidate: Any) -> tuple[type | None, dict[str, Any]]:
+    """Return the class of ours that a learner's class inherits from, and what theirs adds to it."""
     bases = candidate.__mro__[1:] if isinstance(candidate, type) else ()
-    return next((base for base in bases if _in_minitvm(base.__module__)), None)
+    ours = next((base for base in bases if _in_minitvm(base.__module__)), None)
+    theirs = [each for each in candidate.__mro__ if each not in ours.__mro__] if ours else []
+    return ours, {name: value for each in theirs for name, value in vars(each).items()}
 
 
 def stands_in_for(candidate: Any) -> type | None:
     """Return the class of ours that a learner's class inherits from, if it overrides nothing."""
-    ours = _our_base(candidate)
-    return None if any(hasattr(ours, name) for name in _added(candidate, ours)) else ours
+    ours, added = _split(candidate)
+    overrides = any(hasattr(ours, name) for name in added if not name.startswith(("__", "_abc")))
+    return None if overrides else ours
 
 
-def misspelling(candidate: Any) -> str | None:
-    """Point out a method whose name is one slip from that of a method that the class inherits."""
-    ours = _our_base(candidate)
-    added = _added(candidate, ours)
-    methods = [name for name in added if inspect.isfunction(added[name]) and name[0] != "_"]
-    for name, meant in product(methods, dir(ours)):
-        if meant not in added and not hasattr(ours, name) and one_slip_apart(name, meant):
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def misspelling(candidate: Any) -> str:
+    """Point out a method that nothing calls, and whose name is one slip from an inherited one."""
+    ours, added = _split(candidate)
+    methods = {name: x.__code__ for name, x in added.items() if isinstance(x, FunctionType)}
+    called = set(dir(ours)).union(*map(_names_in, methods.values()))
+    for name, meant in product(sorted(methods.keys() - called), dir(ours)):
+        if meant not in added and one_slip_apart(name, meant):
             return f"The inherited `{meant}` runs, and not your `{name}`. Did you mean {meant}?"
-    return None
+    return ""
 
 
-def nothing_written(answer: str, candidate: type, ours: type) -> tuple[str, Row]:
+def nothing_written(answer: str, candidate: type, ours: type) -> tuple[str, str]:
     """Say that a subclass leaves the work to us, and name any method that may be misspelt."""
-    methods = [name for name in dir(ours) if not name.startswith("_")]
-    strays = [
-        f" `{ours.__name__}` never calls `{name}`.{suggest(name, methods)}"
-        for name in _added(candidate, ours)
-        if not hasattr(ours, name)
-    ]
     return (
         f"`{answer}` leaves all the work to `{ours.__name__}`, which is our finished version.",
-        f"Write the method yourself, as the starter does.{''.join(strays)}",
+        misspelling(candidate) or "Write the method yourself, under the name that the starter has.",
     )

@@ -14,13 +14,8 @@ from minitvm.budget import STEPS
 from minitvm.debug.report import Report, Row, show
 from minitvm.errors import plural
 from minitvm.ir import Expr, ExprMutator
+from minitvm.lessons.checker import authorship
 from minitvm.lessons.checker.attempt import attempt
-from minitvm.lessons.checker.authorship import (
-    is_the_courses,
-    misspelling,
-    nothing_written,
-    stands_in_for,
-)
 from minitvm.lessons.checker.cells import in_notebook, last_mishap
 from minitvm.lessons.checker.judging import Judge, fresh
 from minitvm.lessons.checker.search import search
@@ -77,12 +72,12 @@ class Exercise(ABC):
         lesson, code = sys.modules.get(f"minitvm.lessons.{self.lesson}"), self.code_in(candidate)
         if not in_notebook() and candidate is getattr(lesson, "after", None):
             return None
-        if is_the_courses(code, self if in_notebook() else None):
+        if authorship.is_the_courses(code, self if in_notebook() else None):
             return _not_yet("This works, but it is the course's own code, so it earns no mark.")
-        ours = stands_in_for(code)
+        ours = authorship.stands_in_for(code)
         if ours and (code is not candidate or self._assess(ours).passed):
-            return _not_yet(*nothing_written(code.__name__, code, ours))
-        slip = misspelling(code)
+            return _not_yet(*authorship.nothing_written(code.__name__, code, ours))
+        slip = authorship.misspelling(code)
         return _not_yet(slip) if slip else None
 
     def remark(self, candidate: Any) -> str:
