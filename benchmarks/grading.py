@@ -46,7 +46,7 @@ def grading() -> Rows:
 
 
 def cpu_seconds() -> float:
-    """Count the time of every process that has ended under this one, kernels included."""
+    """Count the time of every process that has ended under this one, examiners included."""
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
 

@@ -117,6 +117,8 @@ def test_lab_fills_up_only_a_copy_that_is_stamped_as_whole(launches, write_noteb
     assert (main(["lab", "whole"]), main(["lab", "old"])) == (0, 0)
     assert (tmp_path / "whole/01_b.ipynb").exists()
     assert not (tmp_path / "old/01_b.ipynb").exists()
+    assert main(["lab", "."]) == 0
+    assert not (tmp_path / "01_b.ipynb").exists()
 
 
 def test_lab_with_no_folder_stays_in_a_handout(launches, tmp_path):

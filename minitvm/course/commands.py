@@ -27,16 +27,14 @@ def init(
     module = None if course == courses.OURS else courses.import_course(course)
     source = courses.notebooks_of(module) if module else handout.course_folder()
     chosen = None if lessons is None else courses.choose(source, lessons)
-    written, kept = handout.copy_course(source, folder, solutions=solutions, lessons=chosen)
+    extras = []
     if module and (module.__package__ or hasattr(module, "__path__")):
         _say(f"{module.__name__} is a package, or part of one. Students must install it.")
     elif module:  # The notebooks import it.
-        file = courses.file_of(module)
-        if os.path.lexists(folder / file.name):
-            kept.append(Path(file.name))
-        else:
-            write_whole(folder / file.name, file.read_bytes())
-            written.append(Path(file.name))
+        extras.append(courses.file_of(module))
+    written, kept = handout.copy_course(
+        source, folder, solutions=solutions, lessons=chosen, extras=extras
+    )
     print(f"Copied {plural(len(written), 'file')} to {folder}.", flush=True)
     if kept:
         _say(f"Kept {plural(len(kept), 'file')} already there: {', '.join(map(str, kept))}")
@@ -68,7 +66,7 @@ def lab(arguments: list[str]) -> None:
         options.remove(name)
     # Unpacking a zip file often puts the handout one folder further down.
     notebooks = handout.lesson_files(folder) or sorted(folder.glob("[!.]*/*.ipynb"))
-    if _is_for_the_whole_course(folder, notebooks):
+    if _is_for_the_whole_course(folder) and not handout.is_handout(notebooks):
         init(folder)
         first = handout.TOUR
     elif notebooks:
@@ -84,12 +82,11 @@ def lab(arguments: list[str]) -> None:
     LabApp.launch_instance([str(folder.resolve()), page, *options])
 
 
-def _is_for_the_whole_course(folder: Path, notebooks: list[Path]) -> bool:
-    """A mistyped name must not bring a student the solutions, so a new folder must be ours."""
-    if handout.is_handout(notebooks):
-        return False
+def _is_for_the_whole_course(folder: Path) -> bool:
+    """Take no other folder for that, or a mistyped name would bring a student the solutions."""
     empty = folder.is_dir() and not any(folder.iterdir())
-    return empty or folder == Path(DEFAULT_FOLDER) or any(map(handout.stamp, notebooks))
+    stamped = any(map(handout.stamp, handout.lesson_files(folder)))
+    return empty or stamped or folder == Path(DEFAULT_FOLDER)
 
 
 def _default_folder() -> str:

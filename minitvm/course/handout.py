@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from minitvm.course.files import write_whole
 from minitvm.course.links import mend_links
@@ -18,6 +19,13 @@ from minitvm.course.notebooks import Json, read_notebook, tags
 
 TOUR = "00_tour.ipynb"
 PROGRESS = "progress.ipynb"
+
+
+class Copy(NamedTuple):
+    """The files that were written, and those that were there already."""
+
+    written: list[Path]
+    kept: list[Path]
 
 
 def course_folder() -> Path:
@@ -39,42 +47,44 @@ def lesson_files(folder: Path) -> list[Path]:
 
 
 def copy_course(
-    source: Path, target: Path, *, solutions: bool = True, lessons: Collection[Path] | None = None
-) -> tuple[list[Path], list[Path]]:
-    """Copy each file that `target` lacks, and of the lessons only those chosen, if any are.
-
-    Return the names of the files written, and of those that were there already.
-    """
+    source: Path,
+    target: Path,
+    *,
+    solutions: bool = True,
+    lessons: Collection[Path] | None = None,
+    extras: Iterable[Path] = (),
+) -> Copy:
+    """Copy each file that `target` lacks, and of the lessons only those chosen, if any are."""
     if not visible_files(source):
         raise FileNotFoundError(f"the course is missing from {source}")
     if target.is_file():
         raise NotADirectoryError(f"{target} is a file, not a folder")
     chosen = [path for path in lesson_files(source) if lessons is None or path in lessons]
     left_out = set(lesson_files(source)) - set(chosen)
-    names = [path.relative_to(source) for path in visible_files(source) if path not in left_out]
-    kept = [name for name in names if os.path.lexists(target / name)]
-    written = [name for name in names if name not in kept]
+    files = {x.relative_to(source): x for x in visible_files(source) if x not in left_out}
+    files |= {Path(path.name): path for path in extras}
+    kept = [name for name in files if os.path.lexists(target / name)]
+    written = [name for name in files if name not in kept]
 
     def exists(page: Path, url: str) -> bool:
         file, _, heading = url.partition("#")
         name = Path(os.path.normpath(page.parent / file)) if file else page
-        if name not in names:
-            return (target / name).exists() or any(name in x.parents for x in names)
-        return solutions or not heading or heading not in _secret_headings(source / name)
+        if name not in files:
+            return (target / name).exists() or any(name in x.parents for x in files)
+        return solutions or not heading or heading not in _secret_headings(files[name])
 
     for name in written:
-        following = next((path.stem for path in chosen if path > source / name), None)
+        following = next((path.stem for path in chosen if path > files[name]), None)
         mend = partial(mend_links, exists=partial(exists, name), following=following)
-        content = (source / name).read_bytes()
+        content = files[name].read_bytes()
         if name.suffix == ".ipynb":
-            content = _fresh(source / name, solutions, bool(left_out) or not solutions, mend)
+            content = _fresh(files[name], solutions, bool(left_out) or not solutions, mend)
         elif name.suffix == ".md":
-            content = mend(content.decode(errors="surrogateescape")).encode(
-                errors="surrogateescape"
-            )
+            text = mend(content.decode(errors="surrogateescape"))
+            content = text.encode(errors="surrogateescape")
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         write_whole(target / name, content)
-    return written, kept
+    return Copy(written, kept)
 
 
 def stamp(path: Path) -> Json:

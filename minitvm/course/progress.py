@@ -17,7 +17,7 @@ from minitvm.errors import plural
 # From the best result to the worst. Of several copies of a notebook, the best counts.
 _SIGNS = {"passed": "✓", "failed": "✗", "not run": "?"}
 _SIGNS |= dict.fromkeys(["practice", "not attempted", "missing"], "○")
-_KEY = "✓ passed, ✗ not yet, ○ not attempted, ? not checked"
+_KEY = "✓ passed, ✗ not yet, ○ no answer that counts, ? not checked"
 
 
 class Lesson(NamedTuple):

@@ -158,4 +158,4 @@ def test_the_real_handout_gives_nothing_away(tmp_path):
 
 
 def test_the_page_on_other_compilers_is_handed_out(tmp_path):
-    assert Path("beyond.md") in copy_course(course_folder(), tmp_path, solutions=False)[0]
+    assert Path("beyond.md") in copy_course(course_folder(), tmp_path, solutions=False).written
