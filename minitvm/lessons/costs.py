@@ -8,7 +8,7 @@ as if it were alone, and counts a step that a guard would skip.
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
-from math import ceil, prod
+from math import ceil, gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -120,11 +120,15 @@ class _Place(NamedTuple):
             if loop.var in self.strides
         )
 
-    def lines(self, loops: Sequence[For], line_bytes: int) -> Array:
-        """List the numbers of the lines that some loops touch, while the others stand at 0."""
+    def starts(self, loops: Sequence[For], line_bytes: int) -> range:
+        """List the places within a line at which some loops can leave the element."""
+        return range(0, line_bytes, gcd(line_bytes, *[self.strides.get(x.var, 0) for x in loops]))
+
+    def lines(self, loops: Sequence[For], start: int, line_bytes: int) -> Array:
+        """List the numbers of the lines that some loops touch, from the byte `start` on."""
         moves = [(self.strides.get(loop.var, 0), loop.var.extent) for loop in loops]
         # Taking the moves by whole lines last keeps the arrays small.
-        offsets = _reach(np.zeros(1, int), [(by, n) for by, n in moves if by % line_bytes])
+        offsets = _reach(np.array([start]), [(by, n) for by, n in moves if by % line_bytes])
         whole = [(by // line_bytes, n) for by, n in moves if by and by % line_bytes == 0]
         return _reach(_distinct(offsets // line_bytes), whole)
 
@@ -139,15 +143,9 @@ def _distinct(numbers: Array) -> Array:
     return np.flatnonzero(np.bincount(numbers))
 
 
-def is_awkward(width: int, lanes: int) -> bool:
-    """Tell whether a vector spans registers, and is no power of two. LLVM makes slow code of it."""
-    return width > lanes and width.bit_count() > 1
-
-
 def steps_of(loop: For | Loop, lanes: int) -> int:
     """Count a loop's steps. A vectorized one takes a step for each register that it fills."""
-    is_vector = loop.kind == "vectorized" and not is_awkward(loop.var.extent, lanes)
-    return ceil(loop.var.extent / lanes) if is_vector else loop.var.extent
+    return ceil(loop.var.extent / lanes) if loop.kind == "vectorized" else loop.var.extent
 
 
 def registers(tile: Sequence[int]) -> int:
@@ -193,9 +191,27 @@ def _lines(loops: list[For], places: list[_Place], cache: Cache) -> float:
     """
     fetched, kept = 0.0, 1.0
     for depth in range(len(loops), -1, -1):
-        lines = np.concatenate([place.lines(loops[depth:], cache.line_bytes) for place in places])
+        touched, fitting = np.mean(_footprints(loops[:depth], loops[depth:], places, cache), axis=0)
         steps = loops[depth].var.extent if depth < len(loops) else 1
-        fetched = kept * len(lines) + (1 - kept) * steps * fetched
-        crowds = np.bincount(lines % cache.sets)
-        kept = crowds[crowds <= cache.ways].sum() / len(lines)
+        fetched = kept * touched + (1 - kept) * steps * fetched
+        kept = fitting / touched
     return fetched
+
+
+def _footprints(
+    outer: list[For], inner: list[For], places: list[_Place], cache: Cache
+) -> list[tuple[int, int]]:
+    """Count the lines that the inner loops touch, and how many of those fit in the cache.
+
+    There is a pair for each start within a line: 12 floats may lie in one line, or across two.
+    """
+    choices = [
+        [x.lines(inner, start, cache.line_bytes) for start in x.starts(outer, cache.line_bytes)]
+        for x in places
+    ]
+    found = []
+    for n in range(max(map(len, choices))):
+        lines = np.concatenate([each[n % len(each)] for each in choices])
+        crowds = np.bincount(lines % cache.sets)
+        found.append((len(lines), crowds[crowds <= cache.ways].sum()))
+    return found

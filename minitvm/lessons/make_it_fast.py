@@ -3,9 +3,8 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from math import inf, prod
 from typing import NamedTuple
 
@@ -20,23 +19,6 @@ from minitvm.loops.cpus import find_cpu
 from minitvm.loops.scalars import Scalar
 from minitvm.native.executable import NativeExecutable
 from minitvm.views.timing import Measured, bars, beside_counts, best_times, kernel_times, ms
-
-__all__ = [
-    "check_convolution",
-    "check_order",
-    "check_pack",
-    "check_registers",
-    "check_vectors",
-    "convolution",
-    "lowered",
-    "mend",
-    "predict",
-    "profile",
-    "race",
-    "read_source",
-    "spoil",
-    "tile_shapes",
-]
 
 CACHE = costs.Cache(sets=1024, ways=8)
 LANES = (8, 16, 4)
@@ -75,10 +57,6 @@ def counts(schedule: loops.Schedule, lanes: int) -> costs.Counts:
     return costs.count(later, CACHE, lanes)
 
 
-def _own_lanes() -> int:
-    return find_cpu().vector_bytes // 4
-
-
 _NUMPY = """
 import timeit, numpy as np
 a, b = np.ones((256, 1024), "float32"), np.ones((1024, 1024), "float32")
@@ -86,7 +64,6 @@ print(min(timeit.repeat(lambda: a @ b, number=1, repeat=30)))
 """
 
 
-@cache
 def numpy_seconds() -> float:
     """Time NumPy on one thread. That takes a new process, as the number is read on import."""
     limits = "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"
@@ -94,29 +71,9 @@ def numpy_seconds() -> float:
     return float(subprocess.check_output([sys.executable, "-c", _NUMPY], env=one_thread))
 
 
-_SLOW = 0.1  # Seconds.
-_best: dict[str, float] = {}
-"""The best time so far of each kernel, by its text."""
-
-
-def _seconds(kernel: loops.Kernel) -> float:
-    """Time a kernel. A slow one is run only once, however many tables it appears in."""
-    text = repr(kernel)
-    if _best.get(text, 0) >= _SLOW:
-        return _best[text]
-    run = ready_to_run(kernel)
-    if text not in _best:
-        start = time.perf_counter()
-        run()
-        _best[text] = time.perf_counter() - start
-    if _best[text] < _SLOW:
-        _best[text] = min(_best[text], *best_times(run, patience=0.05))
-    return _best[text]
-
-
 def race(*steps: Steps) -> views.Panel | Report:
     """Count and time the plain product, then each of a learner's schedules, and then NumPy's."""
-    tensor, lanes = product(), _own_lanes()
+    tensor, lanes = product(), find_cpu().lanes("float32")
     rivals: dict[str, Steps] = {"Plain loops": lambda s, _: s}
     rivals |= {f"Step {number}": each for number, each in enumerate(steps, 1)}
 
@@ -127,7 +84,10 @@ def race(*steps: Steps) -> views.Panel | Report:
     ready = try_out(lambda: {name: prepare(each) for name, each in rivals.items()})
     if isinstance(ready, Report):
         return ready
-    seconds = {name: _seconds(kernel) for name, (_, kernel) in ready.items()}
+    # Steps that are still to be taken have the plain loops, which are slow. Those share one time.
+    distinct = {repr(kernel): kernel for _, kernel in ready.values()}
+    times = {text: best_times(ready_to_run(x), patience=0.1)[0] for text, x in distinct.items()}
+    seconds = {name: times[repr(kernel)] for name, (_, kernel) in ready.items()}
     counted = {name: each for name, (each, _) in ready.items()}
     note = views.text(f"The counts are for a CPU with 8 lanes. Yours, which we timed, has {lanes}.")
     table = beside_counts(seconds | {"NumPy": numpy_seconds()}, counted, HEADER)
@@ -153,7 +113,7 @@ def tile_shapes() -> views.View:
         words += f"The tile needs {wanted} registers, and there are {costs.REGISTERS}."
         return views.column(words, verdict, grid)
 
-    rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", [1, 2, 4], 1)
+    rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", range(1, 5), 1)
     return views.explore(draw, rows=rows, vectors=vectors)
 
 
@@ -175,7 +135,7 @@ def profile(network: NativeExecutable, image: np.ndarray) -> views.Panel:
 
 def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Panel | Report:
     """Run ResNet-18 with a learner's schedule in one kernel, and with the compiler's own."""
-    tensor, lanes = convolution(), _own_lanes()
+    tensor, lanes = convolution(), find_cpu().lanes("float32")
     schedules = try_out(lambda: [apply_steps(steps, tensor, n) for n in (LANES[0], lanes)])
     if isinstance(schedules, Report):
         return schedules
@@ -219,17 +179,14 @@ class Limits(NamedTuple):
     arithmetic: float
     loads_and_stores: float
     lines: int
+    may_pack: bool = False
 
 
 def _judge(make: Callable[[], loops.Tensor], limits: Limits, steps: Steps, lanes: int) -> None:
     tensor = make()
     schedule = apply_steps(steps, tensor, lanes)
     last = schedule.loops[-1]
-    require(
-        last.kind != "vectorized" or not costs.is_awkward(last.var.extent, lanes),
-        f"A vectorized loop of {last.var.extent} steps spans several registers, and is not a power "
-        "of two. LLVM makes slow code of that. Split it by `lanes`, and unroll the outer part.",
-    )
+    require(limits.may_pack or not schedule.packed, "Change only the loops. `pack` is for step 4.")
     fewest = prod(axis.extent for axis in (*tensor.axes, *tensor.reduce_axes)) / lanes
     scaled = limits.arithmetic * fewest, limits.loads_and_stores * fewest, limits.lines
     most = [round(limit, -5) for limit in scaled]
@@ -272,5 +229,7 @@ def _check(word: str, answer: str, make: Callable[[], loops.Tensor], limits: Lim
 check_order = _check("order", "in_order", product, Limits(inf, inf, 20_000_000))
 check_vectors = _check("vectors", "with_vectors", product, Limits(1.25, 3.5, 20_000_000))
 check_registers = _check("registers", "in_registers", product, Limits(1.25, 0.9, 20_000_000))
-check_pack = _check("pack", "packed", product, Limits(1.25, 1.0, 2_500_000))
-check_convolution = _check("convolution", "convolve", convolution, Limits(1.4, 1.3, 10_000_000))
+check_pack = _check("pack", "packed", product, Limits(1.25, 1.0, 2_500_000, may_pack=True))
+check_convolution = _check(
+    "convolution", "convolve", convolution, Limits(1.4, 1.3, 10_000_000, may_pack=True)
+)

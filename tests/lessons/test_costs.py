@@ -111,9 +111,20 @@ def test_only_a_vector_down_a_column_is_gathered():
     assert names(down.pack("A")) == names(tile(4, 8)) == names(PRODUCT) == []
 
 
-def test_a_vector_of_three_registers_counts_as_no_vector():
-    assert counted(tile(1, 12), lanes=4).arithmetic > N**3
-    assert counted(tile(1, 12), lanes=16).arithmetic < N**3 / 8
+@pytest.mark.parametrize(("width", "vectors"), [(3, 1), (4, 1), (6, 2), (12, 3)])
+def test_a_vector_counts_once_for_each_register_that_it_fills(width, vectors):
+    doubled = loops.Schedule(loops.compute((width,), lambda j: A[0, j] * 2)).vectorize("j")
+    assert counted(doubled, lanes=4).arithmetic == vectors
+
+
+@pytest.mark.parametrize("side", [3, 5, 6])
+def test_tiles_that_start_within_a_line_are_estimated_within_a_tenth(side):
+    x, log, cache = loops.placeholder((120, 120), "float32"), [], Cache(1, 24, 16)
+    schedule = loops.Schedule(loops.compute(x.shape, lambda i, j: x[j, i]))
+    schedule = schedule.split("i", side).split("j", side).reorder("j_outer", "i_inner")
+    kernel = loops.lower(schedule, [x])
+    kernel.run(np.zeros(x.shape, "float32"), log=log)
+    assert count(kernel.stages, cache).lines == pytest.approx(sum(fetches(log, cache)), rel=0.1)
 
 
 def test_loops_of_no_steps_cost_nothing():

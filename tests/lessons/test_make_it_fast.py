@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -21,10 +23,31 @@ def tile(rows, vectors):
 
 
 @pytest.mark.parametrize("step", range(4))
-def test_each_solution_passes_its_own_step_and_those_before(solution, step):
+def test_no_solution_passes_a_later_step(solution, step):
     steps = solution(f"make_it_fast.{STEPS[step]}")
-    verdicts = [getattr(lesson, f"check_{word}")(steps).passed for word in STEPS]
-    assert verdicts == [number <= step for number in range(4)]
+    verdicts = [getattr(lesson, f"check_{word}")(steps).passed for word in STEPS[step:]]
+    assert verdicts == [True] + [False] * (3 - step)
+
+
+@pytest.mark.parametrize("word", STEPS)
+def test_no_starter_passes_any_step(starter, word):
+    steps = starter(f"make_it_fast.{word}")
+    assert not any(getattr(lesson, f"check_{each}")(steps).passed for each in STEPS)
+
+
+def test_a_handout_names_no_step_of_the_products_schedule(notebooks):
+    for cell in notebooks["make_it_fast"].cells:
+        if "solution" not in cell["roles"] and "upstream" not in cell["metadata"].get("tags", []):
+            given_away = r'[ijxc]_(inner|outer)|"j"|pack\("(B|p1)|Scheduler'
+            assert not re.search(given_away, cell["source"])
+
+
+def test_the_packing_that_step_4_shows_does_not_earn_step_1():
+    assert "`pack` is for step 4" in lesson.check_order(lambda s, lanes: s.pack("B")).headline
+
+
+def test_a_vector_of_three_registers_passes(variant):
+    assert lesson.check_pack(variant(PACK, "2 * lanes", "3 * lanes")).passed
 
 
 def test_the_verdicts_need_no_cpu(solution, monkeypatch):
@@ -51,7 +74,6 @@ def test_other_good_tiles_pass(shape):
         (('"i", 4', '"i", 2'), "with 4 sums in the tile"),
         (('.vectorize("j_inner")', '.unroll("j_inner")'), "arithmetic"),
         (("2 * lanes", "8"), "over the limit"),
-        (("2 * lanes", "3 * lanes"), "not a power of two"),
     ],
 )
 def test_half_measures_fail_and_are_told_why(variant, edits, complaint):
@@ -100,7 +122,7 @@ def test_the_last_schedule_computes_the_product(solution):
     np.testing.assert_allclose(fast(a, b), a @ b, rtol=1e-4)
 
 
-def test_the_convolution_that_is_judged_is_the_networks(solution):
+def test_the_convolution_that_is_judged_is_the_networks(solution, notebooks):
     pytest.importorskip("llvmlite")
     network = mt.vm.compile(networks.resnet18(), target="llvm")
     real = lesson.spoil(network).kernels[lesson.SLOW_KERNEL].schedule
@@ -110,6 +132,24 @@ def test_the_convolution_that_is_judged_is_the_networks(solution):
     assert "networks agree" in shown
     assert "[good]" not in shown  # Even the starter agrees, so that earns no tick.
     assert "Return the schedule" in lesson.mend(network, lambda s, lanes: None, image).headline
+    text = "".join(cell["source"] for cell in notebooks["make_it_fast"].cells)
+    names = {"lesson": lesson, "network": network, "image": image}
+    names["convolve"] = solution(CONVOLUTION)
+    yours, profile = (eval(x, names) for x in re.findall(r"`((?:network|lesson)\.\w+\(.*?)`", text))
+    assert "p1 packed" in repr(yours.kernels[lesson.SLOW_KERNEL].schedule)
+    assert "the slowest of" in repr(profile)
+
+
+def test_each_race_times_every_row_afresh(monkeypatch):
+    pytest.importorskip("llvmlite")
+    ours, numpys = iter([[9.0], [8.0], [7.0], [6.0]]), iter([b"0.005", b"0.004"])
+    monkeypatch.setattr(lesson, "best_times", lambda *_, **__: next(ours))
+    monkeypatch.setattr(lesson.subprocess, "check_output", lambda *_, **__: next(numpys))
+    steps = lambda s, lanes: s.reorder("k", "j"), lambda s, lanes: s
+    assert [re.findall(r"([\d,.]+) ms", lesson.race(*steps).html()) for _ in range(2)] == [
+        ["9,000", "8,000", "9,000", "5.0"],
+        ["7,000", "6,000", "7,000", "4.0"],
+    ]
 
 
 def test_a_race_reports_a_faulty_schedule():
