@@ -12,6 +12,7 @@ import numpy as np
 import minitvm as mt
 from minitvm import loops, views
 from minitvm.ir import Op
+from minitvm.ir.types import DTYPES
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.lessons.from_graph_to_loops import PlainLoops
@@ -22,11 +23,6 @@ from minitvm.loops.statements import Block, If, Statement, Store, walk
 from minitvm.native import NativeCompiler, NativeExecutable, Recipe
 from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
-
-__all__ = [
-    "Patch", "after", "before", "check", "check_pin", "check_transfer", "compile", "investigate",
-    "predict", "read_source",
-]  # fmt: skip
 
 
 class ClearsAtTheFirstStep(Lowering):
@@ -62,7 +58,7 @@ class Patch(mt.ExprMutator):
 
     def visit_call(self, call: mt.Call) -> mt.Expr:
         new = super().visit_call(call)
-        if self.covers(call.op):
+        if self.covers(call.op) and call.args:
             data = self.types[call.args[0]]
             if isinstance(data, mt.TensorType) and 0 in data.shape:
                 return _left_to_numpy(new)  # NumPy fills the result with zeros.
@@ -82,7 +78,10 @@ class _OnUsedMemory(Lowering):
     leftover: int
 
     def accumulate(self, schedule: Schedule, clear: Store, update: Store, finish: Store) -> Block:
-        litter = replace(clear, value=const(self.leftover, clear.tensor.dtype))
+        try:
+            litter = replace(clear, value=const(self.leftover, clear.tensor.dtype))
+        except mt.TypeCheckError as error:
+            raise Wrong(f"The accumulator cannot hold this leftover: {error.message}") from None
         as_usual = self.lowering.accumulate(schedule, clear, update, finish)
         return [*nest(schedule, schedule.tile, [litter]), *as_usual]
 
@@ -136,11 +135,13 @@ def read_source() -> Quiz:
     return views.quiz(question, options, answer="5")
 
 
-def _rows(x: Any, reduce: Any = loops.sum) -> tuple[Schedule, list[loops.Tensor]]:
-    """Make the compute that reduces each row of an array, along all its other axes."""
-    data = loops.placeholder(x.shape, x.dtype.name, "x")
-    axes = [loops.reduce_axis(extent, "kl"[n]) for n, extent in enumerate(x.shape[1:])]
-    return Schedule(loops.compute(x.shape[:1], lambda i: reduce(data[i, *axes], axes))), [data]
+def _rows(x: Any, order: str, formula: Any = loops.sum) -> tuple[Schedule, list[loops.Tensor]]:
+    """Reduce an array with its loops in some order. The axes i and j stay, and k, l and m go."""
+    data, kept = loops.placeholder(x.shape, x.dtype.name, "x"), sorted(set(order) & set("ij"))
+    axes = list(map(loops.reduce_axis, x.shape[len(kept) :], "klm"))
+    shape = x.shape[: len(kept)]
+    result = loops.compute(shape, lambda *at: formula(data[*at, *axes], axes), axes=kept)
+    return Schedule(result).reorder(*order), [data]
 
 
 def _counted_run(kernel: loops.Kernel, x: Any) -> views.Panel:
@@ -170,8 +171,7 @@ def investigate() -> views.View:
 
     def draw(columns: int, leftover: int, order: str) -> views.Panel:
         x = np.arange(1, 3 * columns + 1, dtype="int32").reshape(3, columns)
-        plain, inputs = _rows(x)
-        schedule = plain.reorder(*order)
+        schedule, inputs = _rows(x, order)
         found = _OnUsedMemory(before(), leftover).lower(schedule, inputs).run(x)
         rows = [[row.tolist(), row.sum(), total] for row, total in zip(x, found, strict=True)]
         marks = {(i, 2): "good" if row[1] == row[2] else "bad" for i, row in enumerate(rows)}
@@ -216,22 +216,31 @@ check_pin = Pin(
 )
 
 
-def _outline(version: type[Lowering], shape: tuple[int, ...], order: str) -> list[type]:
-    """List the kinds of statement in the loops that sum each row of an array."""
-    schedule, inputs = _rows(np.ones(shape, "int32"))
-    [stage] = version().lower(schedule.reorder(*order), inputs).stages
-    return [type(each) for each in walk(stage.body)]
+_FORMULAS: dict[str, tuple[Any, Any]] = {
+    "sum": (loops.sum, np.sum),
+    "max": (loops.max, lambda x, axes: x.max(axes, initial=limits(x.dtype.name)[0])),
+    "sum, plus 5,": (lambda *args: loops.sum(*args) + 5, lambda *args: np.sum(*args) + 5),
+}
+"""What a case may compute: as a formula, and in NumPy."""
 
 
-def _judge_loops(version: type[Lowering], case: tuple[str, tuple[int, ...], str]) -> None:
-    op, shape, order = case
-    x = np.arange(-np.prod(shape), 0, dtype="int32").reshape(shape)
-    schedule, inputs = _rows(x, getattr(loops, op))
-    kernel = version().lower(schedule.reorder(*order), inputs)
+def _outline(version: type[Lowering], x: Any, order: str) -> list[type]:
+    """List the kinds of statement that sum each row of an array, before they are simplified."""
+    schedule, _ = _rows(x, order)
+    assert schedule.tensor.reduction is not None
+    store = Store(schedule.tensor, schedule.tensor.axes, schedule.body)
+    return list(map(type, walk(version().reduce(schedule, schedule.tensor.reduction, store))))
+
+
+def _judge_loops(version: type[Lowering], case: tuple[str, str, tuple[int, ...], str]) -> None:
+    op, dtype, shape, order = case
+    formula, in_numpy = _FORMULAS[op]
+    x = np.arange(-np.prod(shape), 0, dtype=dtype).reshape(shape)
+    schedule, inputs = _rows(x, order, formula)
+    kernel = version().lower(schedule, inputs)
     flat = all(isinstance(each, Statement) for each in walk(kernel.stages[0].body))
     require(flat, "Expected a flat list of statements. Is a `*` missing before `nest`?")
-    start = 0 if op == "sum" else limits("int32")[0]
-    expected = getattr(np, op)(x, tuple(range(1, x.ndim)), initial=start).tolist()
+    expected = in_numpy(x, tuple(range(len(schedule.tensor.shape), x.ndim))).tolist()
     text = repr(kernel)
     try:
         actual = kernel.run(x).tolist()
@@ -242,26 +251,30 @@ def _judge_loops(version: type[Lowering], case: tuple[str, tuple[int, ...], str]
         raise Wrong(why, {"Your loops": text, "Error": str(error)}) from None
     evidence = {"your_loops": kernel, "x": x.tolist(), "expected": expected, "actual": actual}
     require(actual == expected, "The result is wrong.", **evidence)
-    if shape == (3, 0):
-        same = _outline(version, shape, order) == _outline(version, (3, 2), order)
-        why = "You treat the extent 0 as a special case, which would miss a `?` that is 0 later."
-        require(same, why, your_loops=text)
+    long = np.broadcast_to(np.zeros((), dtype), [40] * x.ndim)
+    same = _outline(version, x, order) == _outline(version, long, order)
+    why = "You treat some extents as a special case, but a `?` has no value until the loops run."
+    require(same, why, your_loops=text)
 
 
-_SHAPES = [(3, 2), (3, 0), (3, 1), (1, 0), (0, 2), (2, 3, 2), (2, 0, 2), (2, 2, 0)]
+_SHAPES = [
+    (3, 2), (3, 0), (3, 1), (1, 0), (0, 2), (2, 9), (0,), (3,), (2, 3, 2), (2, 0, 2), (2, 2, 0),
+    (2, 2, 2, 0), (2, 3, 1, 2),
+]  # fmt: skip
+_ORDERS = ["ik", "ki", "k", "ikl", "kil", "kli", "ijk", "ikj", "kij", "iklm", "kilj"]
 
 check = Check(
     "empty_sum.fix",
     "Mended",
     _judge_loops,
     [
-        (op, shape, order)
-        for op, shape, order in product(["sum", "max"], _SHAPES, ["ik", "ki", "ikl", "kil", "kli"])
+        (op, dtype, shape, order)
+        for dtype, op, shape, order in product(["int32", "float32"], _FORMULAS, _SHAPES, _ORDERS)
         if len(order) == len(shape)
     ],
     kind=type[Lowering],
-    show=lambda case: "the {} of each row of x, of shape {}, with the loops {}".format(
-        *case[:2], ", ".join(case[2])
+    show=lambda case: "the {} of each row of x, {} of shape {}, with the loops {}".format(
+        *case[:3], ", ".join(case[3])
     ),
 )
 
@@ -274,7 +287,7 @@ def _judge_start(start_value: Any, case: tuple[str, str]) -> None:
     is_number = np.ndim(start) == 0 and np.asarray(start).dtype.kind in "biuf"
     require(is_number, "Expected one number.", your_value=start)
     start = np.asarray(start).item()
-    fits = low <= start <= high and (dtype.startswith("float") or start == int(start))
+    fits = low <= start <= high and np.array(start, dtype).item() == start
     require(fits, f"An accumulator of {dtype} cannot hold this value.", your_value=start)
     for x in np.array([1, 0, low, high], dtype):
         result = _COMBINE[op](np.array(start, dtype), x)
@@ -282,12 +295,10 @@ def _judge_start(start_value: Any, case: tuple[str, str]) -> None:
         require(result == x, "Your value changes the result.", **evidence)
 
 
-_DTYPES = ["int8", "float32", "uint8", "bool", "int16", "int32", "int64", "uint64", "float64"]
-
 check_transfer = Check(
     "empty_sum.transfer",
     "start_value",
     _judge_start,
-    [(op, dtype) for dtype in _DTYPES for op in _COMBINE],
+    [(op, dtype) for dtype in dict.fromkeys(["int8", "float32", *DTYPES]) for op in _COMBINE],
     show=lambda case: f"op={case[0]!r}, dtype={case[1]!r}",
 )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -11,25 +12,13 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
-from minitvm.debug.values import same_value
+from minitvm.debug.values import random_inputs, same_value
 from minitvm.ir.traversal import op_name
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, require
 from minitvm.lessons.checker.programs import calls_in
 from minitvm.transform import FoldScaleAxis
 from minitvm.views.quizzes import Quiz
-
-__all__ = [
-    "after",
-    "before",
-    "check",
-    "check_pin",
-    "check_transfer",
-    "count_calls",
-    "investigate",
-    "predict",
-    "read_source",
-]
 
 
 class AlwaysFolds(FoldScaleAxis):
@@ -60,14 +49,17 @@ def count_calls(versions: dict[str, mt.IRModule]) -> views.Panel:
     return views.table(rows, header=names, index=versions)
 
 
+_STEPS = {"relu": mt.nn.relu, "bias": mt.nn.bias_add, "add": mt.add}
+
+
 def network(steps: Sequence[str], scales: Sequence[float], width: int) -> mt.Expr:
     """Copy a row of pixels into each channel, take the steps, and multiply by the scales."""
     channels = len(scales)
     image = mt.var("image", shape=(1, 1, 1, width))
     value = mt.nn.conv2d(image, mt.const(np.ones((channels, 1, 1, 1), "float32")))
-    bias = mt.const([1.0] * channels)
+    other_args = {"relu": [], "bias": [mt.const([1.0] * channels)], "add": [mt.const(1.0)]}
     for step in steps:
-        value = mt.nn.relu(value) if step == "relu" else mt.nn.bias_add(value, bias)
+        value = _STEPS[step](value, *other_args[step])
     return value * mt.const(np.reshape(scales, (channels, 1, 1)), "float32")
 
 
@@ -153,7 +145,7 @@ def _read_case(case: Any) -> tuple[list[str], list[float]]:
     is_pair = len(case) == 2 and all(isinstance(part, list | tuple | np.ndarray) for part in case)
     require(is_pair, 'A case is a pair of lists, such as `(["relu"], [2, -2])`.')
     steps, scales = map(list, case)
-    known = all(step in ("relu", "bias") for step in steps)
+    known = all(step in list(_STEPS) for step in steps)
     require(known and len(steps) <= 8, 'Give at most 8 steps, each `"relu"` or `"bias"`.')
     finite = all(isinstance(scale, Real) and abs(float(scale)) <= 1e9 for scale in scales)
     require(scales and finite, "Give one scale or more, each a number from -1e9 to 1e9.")
@@ -185,7 +177,7 @@ def _half_fix(rule: Callable[[list[mt.Op], Array], Any]) -> type[FoldScaleAxis]:
 
 def _as_arguments(case: Any) -> str:
     """Write a case as `can_fold` is given it, with operators in the place of the steps' names."""
-    path = ["mt.nn.relu" if step == "relu" else "mt.nn.bias_add" for step in case[0]]
+    path = [f"mt.{_STEPS[step].name}" for step in case[0]]
     return f"path = [{', '.join(path)}]\nscale = np.array({case[1]})"
 
 
@@ -214,9 +206,10 @@ check_pin = Pin(
     show=lambda case: f"steps:  {case[0]}\nscales: {case[1]}",
 )
 
-_PATHS = [list(path) for n in (1, 0, 2, 3) for path in product(["relu", "bias"], repeat=n)]
+_SHORT_PATHS = [list(path) for n in (1, 0, 2) for path in product(["relu", "bias"], repeat=n)]
+_LONG_PATHS = [["bias"] * n + [step] + ["add"] * (7 - n) for n in range(8) for step in _STEPS]
 _SCALES = [
-    [2, -2], [2, 3], [-2, 3], [-2, -3], [0.5], [-0.5], [0, -1], [1e-9], [-1e-9],
+    [2, -2], [2, 3], [-2, 3], [-2, -3], [0.5], [-0.5], [1e-30], [-1e-30], [1e9, -1e-9], [1e9],
     [3, 2, 1, -1, 1, 2, 3],
 ]  # fmt: skip
 
@@ -224,24 +217,27 @@ check = Check(
     "fold_the_scale.fix",
     "Fold",
     _judge,
-    list(product(_PATHS, _SCALES)),
+    [
+        *product(_SHORT_PATHS, _SCALES),
+        *product([["add"], ["bias", "relu", "bias"], *_LONG_PATHS], [[2, -2]]),
+        *product([["relu"], ["relu"] * 8], [[0, -1], [2] * 99, [2] * 70 + [-2] + [2] * 70]),
+    ],
     st.tuples(
-        st.lists(st.sampled_from(["bias", "relu"]), max_size=6),
-        st.lists(st.sampled_from([1, -1, 0, 0.25, 100]), min_size=1, max_size=6),
+        st.lists(st.sampled_from(list(_STEPS)), max_size=8),
+        st.lists(st.sampled_from([1, -1, 0.25, 100]), min_size=1, max_size=6),
     ),
-    examples=30,
+    examples=20,
     kind=type[FoldScaleAxis],
     show=_as_arguments,
 )
 
-_X = mt.var("x", shape=(2, 3))
-_ROWS = np.array([[-4, 1, 8], [-1, -0.5, -7]], "float32")
 _MULTIPLYING = {"multiply", "divide", "power", "nn.dense", "nn.batch_matmul", "nn.conv2d"}
 
 
 def _judge_transfer(move_scale: Callable[..., Any], case: tuple[mt.Call, float]) -> None:
     call, s = case
-    scaled = mt.var("scaled", shape=_ROWS.shape)
+    [given] = mt.free_vars(call)
+    scaled = mt.Var("scaled", given.type_annotation)
     result = move_scale(call, scaled, s)
     require(isinstance(result, mt.Expr), "Return a node.", returned=result)
     mod, used = mt.IRModule.from_expr(result), _operators(result)
@@ -249,27 +245,35 @@ def _judge_transfer(move_scale: Callable[..., Any], case: tuple[mt.Call, float])
     require(is_of_scaled, "The result must use `scaled`, and not `x`.", your_result=result)
     require(not _MULTIPLYING & set(used), "Do not multiply or divide tensors.", your_result=result)
     require(used.total() <= 3, "The result has more than three calls.", your_result=result)
-    for x in _ROWS, _ROWS * np.float32(-100):
-        expected = np.asarray(np.asarray(mt.evaluate(call, x)) * np.float32(s) + 0)
-        actual = mt.evaluate(mod, x * np.float32(s))
+    [like] = random_inputs(call)
+    numbers = np.resize([-4, 1, 8, -1, -0.5, -7, 0], like.shape)
+    for x in (np.array(numbers * times, like.dtype) for times in (1, -100)):
+        expected = np.asarray(np.asarray(mt.evaluate(call, x)) * s + 0)
+        actual = np.asarray(mt.evaluate(mod, x * s))
+        is_right = same_value(expected / s, actual / s)  # A tiny `s` would hide any difference.
         evidence = {"your_result": result, "run_on": {"x": x}}
         message = "This is not the call's value times `s`."
-        require(same_value(expected, actual), message, **evidence, expected=expected, actual=actual)
+        require(is_right, message, **evidence, expected=expected, actual=actual)
 
 
+_X, _CUBE = mt.var("x", shape=(2, 3)), mt.var("x", shape=(2, 3, 2), dtype="float64")
+_BOUNDS = [(-2, 3), (1, 6), (-6, -1), (0.25, 2.75), (2, 2), (0, inf), (-inf, 1), (-500, 500)]
 _CALLS = [
     mt.clip(_X, 0.0, 6.0),
     mt.abs(_X),
     mt.max(_X, axis=1),
-    mt.clip(_X, -2.0, 3.0),
+    *[mt.clip(_X, float(low), float(high)) for low, high in _BOUNDS],
     mt.max(_X, axis=0, keepdims=True),
-    mt.max(_X),
+    mt.max(_X, axis=-1, exclude=True),
+    mt.max(_CUBE, axis=[0, 2]),
+    *[op(x) for op in (mt.max, mt.abs) for x in (_X, _CUBE, mt.var("x", shape=()))],
+    mt.clip(_CUBE, 0.1, 6.0),
 ]
 
 check_transfer = Check(
     "fold_the_scale.transfer",
     "move_scale",
     _judge_transfer,
-    [(call, s) for s in (2.0, -2.0, 0.5, -0.5, 1.0, -1.0, 0.01, -0.01) for call in _CALLS],
-    show=lambda case: f"call = {str(case[0]).splitlines()[-1]}\ns = {case[1]}",
+    [(call, s * sign) for s in (2.0, 0.5, 1.0, 1e-9, 1e9) for sign in (1, -1) for call in _CALLS],
+    show=lambda case: f"{case[0]}\ns = {case[1]}",
 )

@@ -19,18 +19,6 @@ from minitvm.loops.traversal import post_order
 from minitvm.native import NativeCompiler, Recipe, Scheduler
 from minitvm.views.quizzes import Quiz
 
-__all__ = [
-    "check_compute",
-    "check_fuse",
-    "check_store",
-    "investigate",
-    "investigate_repeats",
-    "investigate_stops",
-    "predict",
-    "read_source",
-    "show_loops",
-]
-
 
 class PlainLoops(Scheduler):
     """Leaves every compute its plain loops, for reading and for the checked run."""
@@ -239,7 +227,7 @@ def read_source() -> Quiz:
 
 def _run(answer: Callable[..., Any], expected: Array, **inputs: Array) -> loops.Kernel:
     """Lower the compute that an answer makes, and require that its checked run is right."""
-    tensors = [loops.placeholder(array.shape, name=name) for name, array in inputs.items()]
+    tensors = [loops.placeholder(x.shape, x.dtype.name, name) for name, x in inputs.items()]
     result = answer(*tensors)
     is_compute = isinstance(result, loops.Tensor) and result.body is not None
     require(is_compute, "Return what `loops.compute` gives you.", returned=result)
@@ -250,9 +238,12 @@ def _run(answer: Callable[..., Any], expected: Array, **inputs: Array) -> loops.
     return kernel
 
 
-def _numbers(*shape: int) -> Array:
-    """Make small whole numbers that follow no pattern, and are the same on every install."""
-    return np.random.RandomState(prod(shape)).randint(-9, 10, shape).astype("float32")
+def _arrays(shapes: list[tuple[int, ...]]) -> list[Array]:
+    """Fill each shape with small whole numbers, and then with fractions of every size."""
+    random = np.random.RandomState(0)  # Unlike `default_rng`, it is the same on every install.
+    whole = [random.randint(-9, 10, shape).astype("float32") for shape in shapes]
+    mixed = [x * 2.0 ** random.randint(-3, 9, x.shape) for x in whole]
+    return whole + [x.astype(dtype) for x in mixed for dtype in ("float32", "float64")]
 
 
 def _judge_shrink(shrink: Callable[..., Any], case: dict[str, Array]) -> None:
@@ -278,25 +269,25 @@ def _judge_smooth(smooth: Callable[..., Any], case: dict[str, Array]) -> None:
     require(nests <= 2, too_many, loops=str(kernel))
 
 
-_IMAGES = [(2, 2), (2, 4), (4, 2), (3, 5), (7, 6), (6, 9)]
+_IMAGES = _arrays([(2, 4), (2, 2), (4, 2), (3, 5), (7, 6), (1, 1), (1, 4), (3, 35), (35, 2)])
 
 check_compute = Check(
     "from_graph_to_loops.compute",
     "shrink",
     _judge_shrink,
-    [{"image": _numbers(*shape)} for shape in _IMAGES],
+    [{"image": image} for image in _IMAGES],
 )
 
 check_fuse = Check(
     "from_graph_to_loops.fuse",
     "prepare",
     _judge_prepare,
-    [{"image": _numbers(*shape), "dark": _numbers(shape[1])} for shape in [(2, 3), *_IMAGES]],
+    [{"image": image, "dark": image[0, ::-1] - 1} for image in _IMAGES],
 )
 
 check_store = Check(
     "from_graph_to_loops.store",
     "smooth",
     _judge_smooth,
-    [{"signal": _numbers(size)} for size in (5, 3, 4, 12)],
+    [{"signal": signal} for signal in _arrays([(5,), (3,), (4,), (70,)])],
 )

@@ -10,17 +10,12 @@ import numpy as np
 
 import minitvm as mt
 from minitvm import loops, views
-from minitvm.lessons.checker import Check, Pin, require
+from minitvm.lessons.checker import Check, Pin, Wrong, require
 from minitvm.loops.lowering import Lowering
 from minitvm.loops.scalars import Const, Scalar, bits, const, kind, limits
 from minitvm.native import NativeCompiler, NativeExecutable, Recipe
 from minitvm.views.quizzes import Quiz
 from minitvm.views.timing import Measured
-
-__all__ = [
-    "Lowering", "after", "before", "check", "check_pin", "check_transfer", "compile",
-    "instructions", "investigate", "power_of_two", "predict", "read_source", "signed_shift",
-]  # fmt: skip
 
 
 def power_of_two(b: Scalar) -> int | None:
@@ -220,29 +215,45 @@ check_pin = Pin(
 )
 
 
-def _numbers(dtype: str) -> list[Any]:
-    """List every value of a byte, or else those near 0 and near the ends. Small ones come first."""
+def _numbers(dtype: str, unit: Any) -> list[Any]:
+    """List every value of a byte, or else those round some multiples of `unit`, smallest first."""
     if kind(dtype) == "f":
-        return [1.0, -7.0, 0.5]
+        info = np.finfo(dtype)
+        numbers = [*range(1, 10), -7, 0.1, 49, -0.0, info.tiny, info.max, -np.inf, np.nan]
+        return list(np.array(numbers, dtype))
     low, high = limits(dtype)
-    reach = 256 if bits(dtype) == 8 else 9
-    near = {x + step for x in (0, low, high // 2, high) for step in range(-reach, reach)}
+    if bits(dtype) == 8:
+        return sorted(range(low, high + 1), key=abs)
+    multiples = [(x // unit + n) * unit for x in (0, low, high // 2, high) for n in range(-3, 4)]
+    near = {x + step for x in (*multiples, low, high, high // 3) for step in (-1, 0, 1)}
     return sorted((x for x in near if low <= x <= high), key=abs)
 
 
 def _compare(numbers: Sequence[Any], expected: Sequence[Any], found: Any, code: object) -> None:
-    for number, right, actual in zip(numbers, expected, found.tolist(), strict=True):
-        message = f"When `A[i]` is {number}, the result should be {right}, but is {actual}."
-        require(actual == right, message, your_loops=code)
+    for number, right, actual in zip(numbers, expected, found, strict=True):
+        if str(actual) != str(right):  # As text, -0.0 differs from 0.0, and NaN is like NaN.
+            message = f"When `A[i]` is {number!s}, the result should be {right!s}"
+            raise Wrong(f"{message}, but is {actual!s}.", {"Your loops": str(code)})
 
 
-def _judge(lowering: type[Lowering], case: tuple[str, int, bool]) -> None:
+def _judge(lowering: type[Lowering], case: tuple[str, Any, bool]) -> None:
     dtype, divisor, is_constant = case
-    numbers = _numbers(dtype)
+    numbers = _numbers(dtype, divisor)
+    if kind(dtype) == "f":
+        expected = list(np.array(numbers) / divisor)
+    else:
+        numbers = [x for x in numbers if x // divisor <= limits(dtype)[1]]  # Not -128 / -1.
+        expected = [trunc(Fraction(x, divisor)) for x in numbers]
     kernel = _kernel(lowering, dtype, len(numbers), divisor if is_constant else None)
     args = [np.array(x, dtype) for x in ([numbers] if is_constant else [numbers, [divisor]])]
-    expected = [x / divisor if kind(dtype) == "f" else trunc(Fraction(x, divisor)) for x in numbers]
     _compare(numbers, expected, kernel.run(*args), kernel)
+
+
+def _divisors(dtype: str) -> list[Any]:
+    if kind(dtype) == "f":
+        return [2, 3, -2, 0.5, 0.1, 49, 0]
+    low, high = limits(dtype)
+    return [x for x in (2, 4, 1, 3, 6, 64, -1, -2, -7, high // 2 + 1, high, low) if x and x >= low]
 
 
 check = Check(
@@ -250,13 +261,9 @@ check = Check(
     "Divider",
     _judge,
     [
-        *product(["int8", "uint8"], [2, 4, 1, 3, 6, 64], [True]),
-        *product(["int8"], [-2, -128], [True]),
-        ("uint8", 128, True),
-        *product(_INTEGERS[2:], [2, 8, 2**14], [True]),
-        *product(["int64", "uint64"], [2**62], [True]),
-        *product(["float32"], [2], [True]),
-        *product(["int32", "uint32", "float32"], [2], [False]),
+        (dtype, divisor, is_constant)
+        for is_constant, dtype in product([True, False], [*_INTEGERS, "float32", "float64"])
+        for divisor in _divisors(dtype)
     ],
     kind=type[Lowering],
     show=lambda case: (
@@ -267,7 +274,7 @@ check = Check(
 
 def _judge_rounding(nearest: Callable[[Scalar, int], Any], case: tuple[str, int]) -> None:
     dtype, n = case
-    numbers = _numbers(dtype)
+    numbers = _numbers(dtype, 2 ** (n - 1))
     a = loops.placeholder((len(numbers),), dtype, "A")
     b = loops.compute(a.shape, lambda i: nearest(a[i], n), "B")
     require(b.dtype == dtype, f"The result should have the dtype {dtype}, but has {b.dtype}.")
@@ -281,6 +288,6 @@ check_transfer = Check(
     "halve_a_negative.transfer",
     "nearest",
     _judge_rounding,
-    [*product(_INTEGERS[:2], range(1, 7)), *product(_INTEGERS[2:], [1, 3])],
+    list(product(_INTEGERS, range(1, 7))),
     show=lambda case: f"{case[0]}, with n={case[1]}",
 )

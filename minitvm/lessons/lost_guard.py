@@ -1,12 +1,12 @@
 """Lesson 23: the range of a remainder came out too narrow, and guards were proved away."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import fmod, gcd
 from numbers import Integral
 from typing import Any
+from unittest.mock import patch
 
-import numpy as np
 from hypothesis import strategies as st
 
 from minitvm import loops, views
@@ -16,11 +16,6 @@ from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.loops.bounds import Bounds, Range
 from minitvm.loops.lowering import Lowering
 from minitvm.views.quizzes import Quiz
-
-__all__ = [
-    "after", "before", "check", "check_pin", "check_transfer", "investigate", "lower", "predict",
-    "read_source",
-]  # fmt: skip
 
 Remainder = Callable[[int, int, int], Range]
 
@@ -84,9 +79,8 @@ def read_source() -> Quiz:
     return views.quiz(question, options, answer="Six zeros")
 
 
-def _values(a: int, b: int, m: int) -> Any:
-    """Return `(a * i + b) % m` for each `i` below `m`, or for the first million of them."""
-    return (a * np.arange(min(m, 1_000_000)) + b) % m
+def _values(a: int, b: int, m: int) -> list[int]:
+    return [(a * i + b) % m for i in range(m)]
 
 
 def _draw_kernel(bounds: type[Bounds], a: int, b: int, m: int) -> views.Panel:
@@ -110,7 +104,7 @@ def investigate() -> views.View:
     """Set the numbers in `(a * i + b) % m`, and see each claimed range beside the true values."""
 
     def draw(a: int, b: int, m: int) -> views.Panel:
-        values = _values(a, b, m).tolist()
+        values = _values(a, b, m)
         claims = [version().remainder(a, b, m) for version in (before, after)]
         marks = {}
         for (row, (low, high)), j in product(enumerate(claims), range(m)):
@@ -149,11 +143,11 @@ def _formula(case: tuple[int, int, int]) -> str:
     return "({} * i + {}) % {}".format(*case).replace("+ -", "- ")
 
 
-def _must_accept(sound: Remainder, test: Callable[[Remainder], object]) -> None:
+def _must_accept(remainder: Remainder, test: Callable[[Remainder], object]) -> None:
     last = {}
 
     def recorded(a: int, b: int, m: int) -> Range:
-        claim = sound(a, b, m)
+        claim = remainder(a, b, m)
         last["The last range that it was given"] = (
             f"{claim.low} to {claim.high}, both included, for {_formula((a, b, m))}"
         )
@@ -166,11 +160,10 @@ def _must_accept(sound: Remainder, test: Callable[[Remainder], object]) -> None:
 
 
 def _judge_test(remainder: Remainder, test: Callable[[Remainder], object]) -> None:
+    _must_accept(remainder, test)
     if remainder is _right:
-        _must_accept(_right, test)
-        _must_accept(lambda a, b, m: Range(-1, m), test)
-    else:
-        test(remainder)
+        _must_accept(lambda a, b, m: Range(0, m - 1), test)
+        _must_accept(lambda a, b, m: Range(-100, 100 * m), test)
 
 
 def _first_four(a: int, b: int, m: int) -> Range:
@@ -199,29 +192,57 @@ check_pin = Pin(
         "one that looks at only four values of i": _first_four,
         "one that is wrong only for a negative b": _with_cs_remainder,
     },
-    steps=CHECK_STEPS,
+    steps=2 * CHECK_STEPS,
 )
 
 
-def _require_exact(claim: Any, values: Any, variable: str, first: int = 0) -> None:
-    """Fail unless a range just covers the `values`, which are those from `variable = first` on."""
+class _CountedRange(Sequence[int]):
+    """A `range` that spends a step of the budget on each number, even inside `min` or `set`."""
+
+    def __init__(self, *args: int) -> None:
+        self.numbers = range(*args)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __contains__(self, number: object) -> bool:
+        return number in self.numbers
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.numbers[index]
+
+
+def _claim(function: Callable[..., Any], case: tuple[int, int, int]) -> Any:
+    """Call a learner's formula. A loop in C would go unseen, and on a large case never end."""
+    with patch.dict(getattr(function, "__globals__", {}), range=_CountedRange):
+        return function(*case)
+
+
+def _require_exact(claim: Any, values: dict[str, int]) -> None:
+    """Fail unless a range just covers the `values`, each listed under when it happens."""
     is_pair = isinstance(claim, tuple | list) and len(claim) == 2
     whole = is_pair and all(isinstance(end, Integral) for end in claim)
     require(whole, "Expected two whole numbers, the low end and the high end.", your_range=claim)
     low, high = map(int, claim)
     yours = {"Your range": f"{low} to {high}" + (", which is empty" if low > high else "")}
-    for n in np.flatnonzero((values < low) | (values > high))[:1]:
-        missed = {"Left out": f"{values[n]}, when {variable} = {first + n}"}
-        raise Wrong("The range is false: it leaves out a value.", yours | missed)
-    if (low, high) != (values.min(), values.max()):
-        tightest = {"The values run from": f"{values.min()} to {values.max()}"}
+    for when, value in values.items():
+        if not low <= value <= high:
+            missed = {"Left out": f"{value}, when {when}"}
+            raise Wrong("The range is false: it leaves out a value.", yours | missed)
+    least, most = min(values.values()), max(values.values())
+    if (low, high) != (least, most):
+        tightest = {"The values run from": f"{least} to {most}"}
         raise Wrong("The range is true, but it could be tighter.", yours | tightest)
 
 
 def _judge_bounds(version: type[Bounds], case: tuple[int, int, int]) -> None:
-    claim = version().remainder(*case)
+    claim = _claim(version().remainder, case)
     require(isinstance(claim, Range), "Return a `Range(low, high)`.", your_result=claim)
-    _require_exact(claim, _values(*case), "i")
+    (a, b, m), step = case, gcd(case[0], case[2])
+    # Solve `(a * i + b) % m == end` for `i`, at each end of the right range.
+    inverse = pow(a // step, -1, m // step)
+    at_ends = [(end - b) // step * inverse % (m // step) for end in _right(a, b, m)]
+    _require_exact(claim, {f"i = {i}": (a * i + b) % m for i in at_ends})
 
 
 check = Check(
@@ -233,7 +254,8 @@ check = Check(
         *product((*range(1, 9), 0), (*range(9), -1, -2, -7), range(8, 0, -1)),
         (320, 255, 256),
         (6, 5, 1_000_000),
-        (10**12, 10**12 + 5, 10**15),  # Only 1,000 values, but an `m` too large for any array.
+        (6, -999_999, 1_000_000),
+        *[(a, b, 3 * 10**17 + 6) for a in (6, 10**17 + 1, 10**17 + 2) for b in (5, -(10**17) - 1)],
     ],
     st.tuples(st.integers(0, 400), st.integers(-400, 400), st.integers(1, 400)),
     kind=type[Bounds],
@@ -244,8 +266,9 @@ check = Check(
 
 def _judge_interval(remainder_range: Any, case: tuple[int, int, int]) -> None:
     low, high, m = case
-    values = np.arange(low, min(high + 1, low + m)) % m  # After `m` of them, they repeat.
-    _require_exact(remainder_range(*case), values, "x", low)
+    # The extremes lie at the ends, or on either side of a multiple of `m`.
+    telling = [x for x in (low, high, low + -low % m, low + (-1 - low) % m) if x <= high]
+    _require_exact(_claim(remainder_range, case), {f"x = {x}": x % m for x in telling})
 
 
 check_transfer = Check(
@@ -264,6 +287,7 @@ check_transfer = Check(
         ],
         (1_000_001, 1_999_998, 1_000_000),
         (3, 10**15, 8),
+        *[(x, x + n, 10**17) for x in (1, -(10**18) + 1) for n in (10**17 - 2, 10**17 - 1)],
     ],
     st.tuples(st.integers(-200, 200), st.integers(0, 60), st.integers(1, 60)).map(
         lambda drawn: (drawn[0], drawn[0] + drawn[1], drawn[2])

@@ -11,7 +11,7 @@ import minitvm as mt
 from minitvm import debug, views
 from minitvm.ir.traversal import op_name
 from minitvm.ir.types import Array
-from minitvm.lessons.checker import Check, Pin, agrees_with, compare, require
+from minitvm.lessons.checker import Check, Pin, Wrong, agrees_with, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.native import NativeCompiler, NativeExecutable, NativeKernel, Recipe, Scheduler
 from minitvm.native.plan import Buffer, Planner
@@ -20,12 +20,8 @@ from minitvm.vm.bytecode import InvokePacked, Ret, VMFunction, reads
 from minitvm.vm.compiler import Passes
 from minitvm.vm.machine import Machine
 
-__all__ = [
-    "Planner", "Step", "after", "before", "check", "check_lifetimes", "check_pin",
-    "check_transfer", "compile", "investigate", "operators", "predict", "read_source", "steps",
-]  # fmt: skip
-
 Kernels = Mapping[int, NativeKernel]
+Unary = Callable[..., mt.Expr]
 Pairs = dict[str, tuple[int, int]]
 
 
@@ -103,7 +99,7 @@ def read_source() -> Quiz:
 
 _X = mt.var("x", shape=(2, 1, 3))
 _NUMBERS = np.arange(6, dtype="float32").reshape(2, 1, 3)
-_MIDDLES: dict[str, Callable[[mt.Expr], mt.Expr]] = {
+_MIDDLES: dict[str, Unary] = {
     "nn.batch_flatten": mt.nn.batch_flatten,
     "reshape": lambda a: mt.reshape(a, [2, 3]),
     "transpose": mt.transpose,
@@ -113,7 +109,7 @@ _MIDDLES: dict[str, Callable[[mt.Expr], mt.Expr]] = {
 }
 
 
-def _doubled(middle: Callable[[mt.Expr], mt.Expr]) -> mt.Expr:
+def _doubled(middle: Unary) -> mt.Expr:
     """Make the lesson's program, with another operator in the place of `nn.batch_flatten`."""
     v = middle(_X + mt.const(1.0))
     return v - mt.negative(v)
@@ -175,6 +171,8 @@ def investigate() -> views.View:
 def _judge_values(planner: type[Planner], program: mt.Expr, passes: Passes = ()) -> None:
     """Run twice, and only then look at the results, since the second run may spoil the first's."""
     executable = compile(program, planner, passes)
+    for name, reason in executable.fallbacks.items():
+        raise Wrong(f"`{name}` is left to NumPy, whose memory is not in the plan: {reason}.")
     inputs = [debug.random_inputs(program, seed) for seed in (0, 1)]
     for args, result in zip(inputs, [executable.run(*args) for args in inputs], strict=True):
         compare(mt.evaluate(program, *args), result, "A buffer is overwritten while it is needed.")
@@ -243,22 +241,29 @@ def _judge(planner: type[Planner], program: mt.Expr) -> None:
     _judge_values(planner, program, _passes_for(program))
 
 
+def _fused(*steps: Unary) -> mt.Expr:
+    """Make a program in which some steps share a kernel, since nothing fuses with a softmax."""
+    v: mt.Expr = mt.nn.softmax(_X)
+    for step in steps:
+        v = step(v)
+    return v - mt.nn.softmax(mt.nn.softmax(v))
+
+
+_VIEWS = [_MIDDLES[name] for name in ("nn.batch_flatten", "expand_dims", "squeeze", "reshape")]
+_OTHERS: list[Unary] = [mt.negative, mt.transpose, mt.exp, mt.nn.relu, _MIDDLES["strided_slice"]]
 _FUSED = [
-    v - mt.nn.softmax(mt.nn.softmax(v))
-    for a in [mt.nn.softmax(_X)]
-    for v in [
-        mt.expand_dims(mt.squeeze(a), 0),
-        mt.reshape(mt.reshape(mt.nn.batch_flatten(a), [6]), [3, 2]),
-        -mt.reshape(a, [6]),
-        mt.reshape(-mt.squeeze(a), [6]),
-    ]
+    *[_fused(*_VIEWS[:length]) for length in (2, 3, 4)],
+    _fused(mt.negative, mt.squeeze),
+    _fused(mt.squeeze, mt.negative),
+    # One operator that makes no view, at each place among four that do.
+    *[_fused(*_VIEWS[:n], other, *_VIEWS[n:]) for n, other in enumerate(_OTHERS)],
 ]
 
 check = Check(
     "reused_storage.fix",
     "ViewPlanner",
     _judge,
-    [*map(_doubled, _MIDDLES.values()), *_FUSED],
+    [*map(_doubled, _MIDDLES.values()), _doubled(mt.exp), _doubled(mt.sum), *_FUSED],
     kind=type[Planner],
     show=lambda program: repr(compile(program, after, _passes_for(program))),
 )
@@ -280,29 +285,33 @@ def _steps_from(text: str) -> list[Step]:
     return [Step(word[0], list(word[2:]), word[1] == ":") for word in text.split()]
 
 
-def _random_steps(choices: list[tuple[list[int], bool]]) -> list[Step]:
-    names, made = "xabcdefghijk", list[Step]()
-    for number, (picks, is_view) in enumerate(choices, 1):
+def _random_steps(names: list[str], choices: list[tuple[list[int], bool]]) -> tuple[list[Step]]:
+    """Make steps that read earlier names. The first two names are inputs."""
+    made = []
+    for number, (picks, is_view) in enumerate(choices, 2):
         sources = [names[pick % number] for pick in picks]
         made.append(Step(names[number], sources[:1] if is_view else sources, is_view))
-    return made
+    return (made,)
 
+
+_NAMES = [f"${number}" for number in range(40)]
+_STEP = st.tuples(st.lists(st.integers(0, 39), min_size=1, max_size=5), st.booleans())
+_SHORT_FORMS = [
+    *["a=x b=a", "a=x v:a b=v", "a=x v:a w:v b=w", "v:x a=v", "a=x v:a b=v c=a", "a= b=x"],
+    *["a=x v:a w:a b=w c=v", "a=x b=x v:a w:b c=vw", "a=x u:a v:u w:v b=x c=w", ""],
+    *["a=x b=x v:a", "v:y w:v a=wx b=aa", "a=x v:a b=v w:b c=x d=cwx", "x=b a:x c=bbbbba"],
+]
 
 check_lifetimes = Check(
     "reused_storage.lifetimes",
     "lifetimes",
     agrees_with(_lifetimes_by_running),
     [
-        (_steps_from(text),)
-        for text in [
-            *["a=x b=a", "a=x v:a b=v", "a=x v:a w:v b=w", "v:x a=v", "a=x v:a b=v c=a", "a= b=x"],
-            *["a=x v:a w:a b=w c=v", "a=x b=x v:a w:b c=vw", "a=x u:a v:u w:v b=x c=w", ""],
-            *["a=x b=x v:a", "v:y w:v a=wx b=aa", "a=x v:a b=v w:b c=x d=cwx"],
-        ]
+        *[(_steps_from(text),) for text in _SHORT_FORMS],
+        _random_steps(_NAMES, [([n], 1 < n < 38) for n in range(1, 39)]),  # A long chain of views.
+        _random_steps(_NAMES, [([n, 1], False) for n in range(1, 39)]),  # `$1` is not `$10`.
     ],
-    st.lists(
-        st.tuples(st.lists(st.integers(0, 10), min_size=1, max_size=3), st.booleans()), max_size=10
-    ).map(lambda choices: (_random_steps(choices),)),
+    st.builds(_random_steps, st.permutations(_NAMES[:20]), st.lists(_STEP, max_size=18)),
     show=lambda case: "\n".join(f"{n}  {step}" for n, step in enumerate(case[0])) or "[]",
 )
 
@@ -321,13 +330,14 @@ def _judge_clashes(clashes: Callable[[Pairs, Pairs], Any], case: tuple[Pairs, Pa
         compare(expected, found)
 
 
-def _plan_of(buffers: list[tuple[int, int, int, int]]) -> tuple[Pairs, Pairs]:
-    """Name some buffers, each given by its first instruction, its last, its offset and its size."""
-    named = dict(zip("abcdef", buffers, strict=False))
-    return {x: named[x][:2] for x in named}, {x: named[x][2:] for x in reversed(named)}
+def _plan_of(buffers: list[tuple[tuple[int, int], tuple[int, int]]]) -> tuple[Pairs, Pairs]:
+    """Name some buffers, each given by its lifetime and its place. Some names are longer."""
+    named = dict(zip(_NAMES[9:], buffers, strict=False))
+    return {x: named[x][0] for x in named}, {x: named[x][1] for x in reversed(named)}
 
 
 _SPANS = [(2, 4), (0, 2), (4, 6), (0, 1), (5, 6), (3, 3), (0, 6)]
+_PLACE = st.tuples(st.integers(0, 30), st.integers(1, 20))
 
 check_transfer = Check(
     "reused_storage.transfer",
@@ -335,12 +345,15 @@ check_transfer = Check(
     _judge_clashes,
     [
         *[
-            _plan_of([(2, 4, 16, 24), (first, last, 8 * low, 8 * (high - low + 1))])
-            for (low, high), (first, last) in product(_SPANS, repeat=2)
+            _plan_of([((2, 4), (16, 24)), (life, (8 * low, 8 * (high - low + 1)))])
+            for (low, high), life in product(_SPANS, repeat=2)
         ],
-        *[_plan_of([(0, 1, 4, 4), (1, 2, offset, 4)]) for offset in (1, 7)],
-        _plan_of([(0, 5, 0, 8), (1, 2, 8, 8), (3, 4, 0, 16), (4, 5, 4, 4)]),
+        *[_plan_of([((0, 1), (4, 1)), ((1, 2), (offset, 1))]) for offset in (3, 4, 5)],
+        _plan_of([((0, 5), (0, 8)), ((1, 2), (8, 8)), ((3, 4), (0, 16)), ((4, 5), (4, 4))]),
         _plan_of([]),
+        _plan_of([((0, 1), (0, 8))] * 3),
+        _plan_of([((100 + n, 101 + n), (4096 * (n % 3 == 0), 64)) for n in range(30)]),
     ],
+    st.lists(st.tuples(st.sampled_from(_SPANS), _PLACE), max_size=8).map(_plan_of),
     show=lambda case: f"lives={case[0]}\nplaces={case[1]}",
 )

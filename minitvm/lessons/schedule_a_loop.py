@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
@@ -20,18 +20,6 @@ from minitvm.loops.traversal import loads
 from minitvm.views.drawing import Box, Drawing, Label, svg
 from minitvm.views.states import STATES
 from minitvm.views.timing import beside_counts, best_times
-
-__all__ = [
-    "check_fetches",
-    "check_legal",
-    "check_tile",
-    "in_place",
-    "predict",
-    "race",
-    "read_source",
-    "tiles",
-    "walk",
-]
 
 Steps = Callable[..., loops.Schedule]
 """Takes a plain schedule, and returns a better one."""
@@ -204,8 +192,8 @@ def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
     log = [Access("read", "memory", (), address) for address in addresses]
     fetched = costs.fetches(log, costs.Cache(1, room))
     story = ", ".join(f"{a // 64}{'◆' * f}" for a, f in zip(addresses, fetched, strict=True))
-    message = f"The count is wrong. The lines used are {story or 'none'}, where ◆ marks a fetch."
-    compare(sum(fetched), candidate(addresses, room), message)
+    told = f" The lines used are {story}, where ◆ marks a fetch." if 0 < len(log) <= 30 else ""
+    compare(sum(fetched), candidate(addresses, room), f"The count is wrong.{told}")
 
 
 def _judge_tile(candidate: Steps, _: None) -> None:
@@ -240,8 +228,8 @@ def in_place(offset: Sequence[int], order: Sequence[int]) -> Array:
 def _judge_legal(candidate: Any, case: tuple[tuple[int, ...], tuple[int, ...]]) -> None:
     (offset, order), said = case, candidate(*case)
     require(isinstance(said, bool | np.bool_), "Return `True` or `False`.", your_result=said)
-    near = tuple(np.clip(offset, -_FARTHEST, _FARTHEST))  # It has the same answer, and can be run.
-    old, new = in_place(near, sorted(order)), in_place(near, order)
+    near = tuple(max(-3, min(distance, 3)) for distance in offset)  # It has the same answer.
+    old, new = (in_place(near, each).squeeze() for each in (sorted(order), order))
     if said != np.array_equal(old, new):
         truth = "changes the result" if said else "gives the same result"
         results = {"In the first order": str(old), "In the new order": str(new)}
@@ -252,12 +240,18 @@ def _judge_legal(candidate: Any, case: tuple[tuple[int, ...], tuple[int, ...]]) 
 
 def _show_reorder(case: tuple[tuple[int, ...], tuple[int, ...]]) -> str:
     offset, order = case
-    names = "ijkl"[: len(order)]
+    names = "ijklmnopqrst"[: len(order)]
     moved = [f"{x} {'-+'[d > 0]} {abs(d)}" if d else x for x, d in zip(names, offset, strict=True)]
     return (
         f"may_reorder({offset}, {order})\nX[{', '.join(names)}] = X[{', '.join(moved)}] + 1, "
         f"with the loops in the order {', '.join(names[axis] for axis in order)}"
     )
+
+
+def _swap(rank: int, a: int, b: int, along_b: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Swap two of many loops, for a neighbour that differs only along those two."""
+    offset = tuple({a: -1, b: along_b}.get(axis, 0) for axis in range(rank))
+    return offset, tuple({a: b, b: a}.get(axis, axis) for axis in range(rank))
 
 
 _TRACES = [
@@ -272,15 +266,20 @@ _TRACES = [
     ([60, 64, 127, 128, 191], 4),
     ([63, 0, 6400, 6463], 1),
     ([], 2),
+    ([0, 2**32, 2**60, 2**60 - 1, 2**60 + 63, 0], 4),
+    ([0, *[64] * 100, 0], 2),
+    *[([*range(0, 64 * (room + 1), 64), 64, 0], room) for room in (20, 600)],
 ]
 _REORDERS = [
     *[(offset, (1, 0)) for offset in [(-1, 0), (-1, 1), (1, -1), (0, 0), (-1, -1), (0, 1), (1, 1)]],
     *[(offset, (0, 1)) for offset in [(-1, 1), (1, -1), (0, -1)]],
     *[(offset, (1, 0)) for offset in [(-1, -2), (2, 1), (-2, 1), (3, -2)]],
     *product(product((0, -1, 1), repeat=3), permutations(range(3))),
-    ((0, 0, -1, 1), (0, 1, 3, 2)),
-    ((0, 1, -1, 2), (0, 3, 2, 1)),
-    *[(offset, (1, 0)) for offset in [(1, -5000), (-5000, -1)]],
+    *product([(0, 0, -1, 1), (0, 1, -1, 2), (1, 1, 1, -1)], permutations(range(4))),
+    *[(offset, (1, 0)) for offset in [(1, -5000), (-5000, -1), (1, -(10**18))]],
+    *[((distance,), (0,)) for distance in (-1, 0, 1)],
+    *[_swap(rank, *pair, 1) for rank in (5, 12) for pair in combinations(range(rank), 2)],
+    *[_swap(5, *pair, -1) for pair in combinations(range(5), 2)],
 ]
 
 check_fetches = Check(
@@ -289,7 +288,7 @@ check_fetches = Check(
     _judge_fetches,
     _TRACES,
     st.tuples(st.lists(st.integers(0, 400), max_size=30), st.integers(1, 5)),
-    show=lambda case: f"count_fetches({case[0]}, room={case[1]})",
+    show=lambda case: f"room = {case[1]}\naddresses = {case[0]}",
 )
 check_tile = Check("schedule_a_loop.tile", "tiled", _judge_tile)
 check_legal = Check(

@@ -7,13 +7,19 @@ import pytest
 import minitvm as mt
 from minitvm import loops
 from minitvm.lessons import empty_sum as lesson
+from minitvm.lessons import try_out
 
 PIN, FIX, TRANSFER = (f"empty_sum.{word}" for word in ("pin", "fix", "transfer"))
 CLEAR = "*nest(schedule, schedule.tile, [clear]),"
 UPDATE = "*nest(schedule, schedule.inner, [update]),"
 FINISH = "*nest(schedule, schedule.tile, [finish]),"
 EMPTY = "any(x.var.extent == 0 for x in schedule.inner)"
+FINISH_EACH_STEP = ("[update]", "[update, finish]")
 OLD = "*lesson.before().accumulate(schedule, clear, update, finish),"
+
+
+def into_result(value):
+    return f"type(finish)(finish.tensor, finish.indices, {value})"
 
 
 def row_sums(declared, real=(3, 0), op="sum"):
@@ -87,6 +93,12 @@ def test_a_broken_test_catches_nothing(case):
         ((CLEAR, "", FINISH, f"{CLEAR} {FINISH}"), "never written"),
         ((FINISH, "", "[update]", "[update, finish]"), "never written"),
         ((FINISH, f"{CLEAR} {FINISH}"), "result is wrong"),
+        (("tile, [clear]", "tile[:1], [clear]"), "outside that loop"),
+        (("[finish]", f"[{into_result('clear.tensor[clear.indices]')}]"), "plus 5"),
+        (
+            ("[clear]", f"[clear, {into_result('clear.value')}]", FINISH, "", *FINISH_EACH_STEP),
+            "plus 5",
+        ),
         (("[clear]", "[type(clear)(clear.tensor, clear.indices, loops.cast(0, 'int32'))]"), "max"),
     ],
 )
@@ -102,7 +114,35 @@ def test_a_special_case_for_the_extent_0_fails(variant, tail):
     assert not report.passed and "special case" in report.headline
 
 
+@pytest.mark.parametrize("extent", ["== 1", "> 2"])
+def test_a_special_case_for_other_extents_fails(variant, extent):
+    shortcut = f"return [{OLD}] if all(x.var.extent {extent} for x in schedule.inner) else ["
+    assert "special case" in lesson.check(variant(FIX, "return [", shortcut)).headline
+
+
+def test_a_call_with_no_arguments_does_not_catch_the_wider_patch():
+    text, x = row_sums("3, 0", op="mean")
+    text = text.replace("{ ", '{ add(zeros(shape=[3], dtype="float32"), ').replace(" }", ") }")
+    assert "catch 2 of 3" in lesson.check_pin([(text, x)]).headline
+
+
+def test_a_fix_that_raises_shows_its_error_and_no_result(variant):
+    broken = variant(FIX, "return [", "raise mt.Error('Not yet written.')\n        return [")
+    shown = try_out(lambda: results(row_sums("3, 0"), broken))
+    assert not shown.passed and "Not yet written." in str(shown) and "Line 3" in str(shown)
+
+
+def test_a_leftover_must_fit_the_accumulator():
+    text, x = row_sums("3, 0")
+    assert results((text, x), lesson.before, leftover=2.5) == {2.5}
+    whole = text.replace("float32", "int32"), x.astype("int32")
+    shown = try_out(lambda: results(whole, lesson.before, leftover=3.14))
+    assert shown.headline.startswith("The accumulator cannot hold this leftover: 3.14 is not")
+
+
 def test_a_fix_that_clears_twice_is_still_right(variant):
+    first_step = "sum(x.var for x in schedule.loops if x.reduces) < 1"
+    assert lesson.check(variant(FIX, "[update]", f"[If({first_step}, [clear]), update]")).passed
     assert lesson.check(variant(FIX, UPDATE, "", FINISH, OLD)).passed
 
 
@@ -119,6 +159,8 @@ def test_a_fix_written_another_way_passes(variant):
         ("np.iinfo(dtype).min, np.iinfo(dtype).max", "-128, 127"),
         ("np.iinfo(dtype).min,", "-np.iinfo(dtype).max,"),
         ("np.iinfo(dtype).max", "float(np.iinfo(dtype).max)"),
+        ("-np.inf, np.inf", "(-np.inf, np.inf) if dtype == 'float64' else (-1e39, 1e39)"),
+        ("-np.inf, np.inf", "(0, 1) if dtype == 'float16' else (-np.inf, np.inf)"),
         ("False, True", "True, False"),
         ('"prod": 1', '"prod": 1.5'),
         ('"sum": 0', '"sum": None'),

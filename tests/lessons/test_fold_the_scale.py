@@ -92,6 +92,8 @@ def test_a_malformed_case_is_explained(case, advice):
         "not path or (scale >= 0).all()",
         "mt.nn.relu not in path[:1] or (scale >= 0).all()",
         "mt.nn.relu not in path[:1] + path[-1:] or (scale >= 0).all()",
+        "mt.nn.relu not in path[:3] or (scale >= 0).all()",
+        "all(op is mt.nn.bias_add for op in path) or (scale >= 0).all()",
         "path.count(mt.nn.relu) % 2 == 0 or (scale >= 0).all()",
         *[
             f"mt.nn.relu not in path or {test}"
@@ -103,7 +105,9 @@ def test_a_malformed_case_is_explained(case, advice):
                 "(scale[-2:] >= 0).all()",
                 "scale[0] >= 0 and scale[-1] >= 0",
                 "scale.min() >= 1",
-                "scale.min() > -1e-6",
+                "scale.min() > -1e-12",
+                "(scale[:64] >= 0).all()",
+                "scale.sum() == abs(scale).sum()",
                 "scale.min() >= 0 or scale.max() < 0",
             )
         ],
@@ -125,8 +129,11 @@ def test_a_slip_in_the_fix_is_explained(variant, rule, advice):
     assert advice in str(lesson.check(variant(FIX, RULE, rule)))
 
 
-def test_a_fix_that_refuses_zero_passes(variant):
-    other = "min(scale) > 0 or all(op.name != 'nn.relu' for op in path)"
+@pytest.mark.parametrize(
+    "other",
+    ["min(scale) > 0 or all(op.name != 'nn.relu' for op in path)", f"scale.all() and ({RULE})"],
+)
+def test_a_fix_that_refuses_zero_passes(variant, other):
     assert lesson.check(variant(FIX, RULE, other)).passed
 
 
@@ -137,7 +144,9 @@ def test_a_fix_that_refuses_zero_passes(variant):
         (("a_min * s", "a_min"), "not the call's value"),
         (("[-scaled]", "[scaled]"), "not the call's value"),
         (("[-scaled], call.attrs", "[-scaled]"), "not the call's value"),
-        (("s > 0", "s >= 1"), "not the call's value"),
+        (("s > 0", "s > 1e-6"), "not the call's value"),
+        (("low, high)", "min(low, 0), max(high, 0))"), "not the call's value"),
+        (("call.attrs.a_max * s", "call.attrs.a_max // 1 * s"), "not the call's value"),
         (("mt.clip(scaled, low, high)", "call * mt.const(s)"), "not `x`"),
         (("mt.clip(scaled, low, high)", "scaled / mt.const(s)"), "Do not multiply"),
         (("mt.clip(scaled, low, high)", "-(-(-(-scaled)))"), "three calls"),
@@ -148,8 +157,19 @@ def test_wrong_transfers_fail(variant, edit, advice):
     assert advice in lesson.check_transfer(variant(TRANSFER, *edit)).headline
 
 
+@pytest.mark.parametrize("axes", ["axis=a.axis", "axis=a.axis and a.axis[0], exclude=a.exclude"])
+def test_a_transfer_that_loses_a_setting_of_max_fails(variant, axes):
+    rebuilt = f"""if s > 0 and call.op is mt.max:
+        a = call.attrs
+        return mt.max(scaled, {axes}, keepdims=a.keepdims)
+    if s > 0:"""
+    wrong = variant(TRANSFER, "if s > 0:", rebuilt)
+    assert "not the call's value" in lesson.check_transfer(wrong).headline
+
+
 def test_a_transfer_written_another_way_passes(variant):
-    other = "mt.minimum(mt.maximum(scaled, mt.const(low)), mt.const(high))"
+    low, high = (f"mt.const({x}, scaled.type_annotation.dtype)" for x in ("low", "high"))
+    other = f"mt.minimum(mt.maximum(scaled, {low}), {high})"
     assert lesson.check_transfer(variant(TRANSFER, "mt.clip(scaled, low, high)", other)).passed
 
 

@@ -74,7 +74,10 @@ def test_fusion_stops_where_the_reasons_say(right_options):
         (COMPUTE, ("(rows // 2,", "((rows + 1) // 2,"), "wrong shape"),
         (COMPUTE, ("2 * i + 1, 2 * j]", "2 * i - 1, 2 * j]"), "out of range"),
         (COMPUTE, ("loops.compute((rows // 2, columns // 2), element)", "image"), "Return what"),
-        (FUSE, ("dark[j]", "dark[i]"), "result is wrong"),
+        (COMPUTE, ("(rows // 2,", "(max(rows // 2, 1),"), "wrong shape"),
+        (COMPUTE, ("(top + bottom)", "loops.cast(top + bottom, 'float32')"), "float64"),
+        (FUSE, ("image[i, j] - dark[j]", "loops.minimum(image[i, j] - dark[j], 255)"), "is wrong"),
+        (FUSE, ("dark[j]", "dark[i]"), ""),
         (FUSE, ("columns - 1 - i", "i"), "result is wrong"),
         (FUSE, ("loops.maximum(image[i, j] - dark[j], 0)", "image[i, j] - dark[j]"), "is wrong"),
         (STORE, ("signal[i] / 8", "signal[i]"), "result is wrong"),
@@ -99,6 +102,19 @@ def test_fusing_everything_fails(tanh):
         )
 
     assert "9 times for 5 elements" in lesson.check_store(smooth).headline
+
+
+def test_a_fraction_that_is_like_tanh_only_near_zero_fails():
+    def tanh(x):
+        square = x * x
+        return x * (945 + (105 + square) * square) / (945 + (420 + 15 * square) * square)
+
+    def smooth(x):
+        return loops.compute(
+            (x.shape[0] - 2,), lambda i: sum(tanh(x[i + k] / 8) for k in range(3)) / 3
+        )
+
+    assert "result is wrong" in lesson.check_store(smooth).headline
 
 
 def test_answers_with_a_reduction_pass():

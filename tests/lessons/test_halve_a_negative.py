@@ -98,6 +98,26 @@ def test_half_fixes_fail(answer, shortcut):
     assert "the result should be" in lesson.check(divider(answer, shortcut)).headline
 
 
+@pytest.mark.parametrize(
+    ("formula", "reply"),
+    [
+        ("a * (1 / b) if a.dtype == 'float32' else a / b", "should be 1.6666666, but is 1.6666667"),
+        ("a * (1 / b) if a.dtype == 'float64' else a / b", "float64, divided by 3"),
+        ("a / b if hasattr(b, 'value') else a / abs(b)", "D[0], which is -1"),
+        ("a // b if a.dtype == 'int64' and not hasattr(b, 'value') else a / b", "int64"),
+        ("(a + 0) / b", "should be -0.0"),
+    ],
+)
+def test_a_fix_must_hold_for_every_dtype_and_divisor(variant, formula, reply):
+    report = lesson.check(variant(FIX, "a / b", formula))
+    assert not report.passed and reply in str(report)
+
+
+def test_a_float_may_be_multiplied_by_an_exact_reciprocal(variant):
+    exact = "a * (1 / b) if a.dtype[0] == 'f' and getattr(b, 'value', 0) in (2, 0.5) else a / b"
+    assert lesson.check(variant(FIX, "a / b", exact)).passed
+
+
 def test_the_repairs_of_the_pin_fail_as_fixes():
     assert not any(lesson.check(version).passed for version in lesson.check_pin.faulty.values())
 
@@ -122,6 +142,7 @@ def test_a_fix_may_keep_the_shift(answer, shortcut):
         "loops.where(a < 0, -((half - a) >> n), (a + half) >> n)",
         "loops.cast((loops.cast(a, 'int64') + loops.where(a < 0, half - 1, half)) >> n, a.dtype)",
         "loops.cast(loops.cast(a, 'float64') / 2**n + loops.where(a < 0, -0.5, 0.5), a.dtype)",
+        "loops.where(goes_up, down + 1, down) if n < 6 or a.dtype[-1] == '8' else (a + half) >> n",
         "loops.cast(a, 'int64') >> n",
         "None",
     ],

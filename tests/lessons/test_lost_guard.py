@@ -1,5 +1,6 @@
 import inspect
 import re
+from itertools import product
 from math import gcd
 
 import pytest
@@ -66,7 +67,9 @@ def test_after_passes_and_the_starter_is_before(starter):
         (("in range(m)", "in range(4)"), "Missed: one that looks at only four"),
         (("low <= (a * i + b) % m <= high", "low <= high"), "Missed: one that puts the old"),
         (("<= high,", "<= high and high - low == m - gcd(a, m),"), "that is sound"),
-        (("assert low", "assert 0 <= low"), "-1 to 1, both included"),
+        (("assert low", "assert 0 <= low"), "-100 to 100, both included"),
+        (("<= high,", "<= high <= m,"), "that is sound"),
+        (("<= high,", "<= high and (low < 0 or low == b % gcd(a, m)),"), "that is sound"),
         (("<= high,", "<= high < m,"), "that is sound"),
         (("<= high", "< high"), "0 to 0, both included, for (0 * i - 8) % 1"),
     ],
@@ -90,7 +93,9 @@ def test_a_larger_test_passes(variant):
         ("Range(b % m, b % m + m - step)", "leaves out"),
         ("Range(abs(b) % step, abs(b) % step + m - step)", "leaves out"),
         ("Range(low, low + (m / step - 1) * step)", "whole numbers"),
+        ("Range(low, low + (int(m / step) - 1) * step)", "leaves out"),
         ("low, low + m - step", "Return a `Range"),
+        ("Range(low, max(range(low, m, step)))", "did not finish"),
         ("Range(*[f((a * i + b) % m for i in range(m)) for f in (min, max)])", "did not finish"),
     ],
 )
@@ -102,9 +107,9 @@ def test_half_fixes_fail(variant, result, complaint):
 def test_brute_force_in_numpy_fails(variant):
     ends = "Range(*[f({} % m) for f in (np.min, np.max)])"
     imported = "import numpy as np\n"
-    fix = ["Range(low, low + m - step)", ends.format("(a * np.arange(m) + b)")]
+    fix = ["Range(low, low + m - step)", ends.format("(a * np.arange(m // step) + b)")]
     assert "MemoryError" in str(lesson.check(variant(FIX, "class ", imported + "class ", *fix)))
-    transfer = ["Range(0, m - 1)", ends.format("np.arange(low, high + 1)")]
+    transfer = ["Range(0, m - 1)", ends.format("np.arange(low, min(high + 1, low + m))")]
     report = lesson.check_transfer(variant(TRANSFER, "def ", imported + "def ", *transfer))
     assert "MemoryError" in str(report)
 
@@ -113,22 +118,40 @@ def test_leaving_the_work_to_the_compiler_fails(answer):
     assert "leaves all the work" in lesson.check(answer(FIX, "class Mended(Bounds): ...")).headline
 
 
-def test_a_fix_written_another_way_passes(variant):
-    other = variant(FIX, "low + m - step", "m - 1 - (m - 1 - b) % step")
+@pytest.mark.parametrize("high", ["m - 1 - (m - 1 - b) % step", "range(low, m, step)[-1]"])
+def test_a_fix_written_another_way_passes(variant, high):
+    other = variant(FIX, "low + m - step", high)
     assert lesson.check(other).passed
+    assert "range" not in other.remainder.__globals__
+
+
+def test_the_range_that_the_fix_is_held_to_is_that_of_the_real_values():
+    for a, b, m in product(range(13), range(-12, 13), range(1, 13)):
+        values = [(a * i + b) % m for i in range(m)]
+        assert lesson.after().remainder(a, b, m) == (min(values), max(values))
 
 
 @pytest.mark.parametrize(
     "condition",
-    ["True", "False", "low % m <= high % m", "high - low < m", "int(low / m) == int(high / m)"],
+    [
+        "True",
+        "False",
+        "low % m <= high % m",
+        "high - low < m",
+        "low / m // 1 == high / m // 1",
+        "int(low / m) == int(high / m)",
+    ],
 )
 def test_wrong_transfers_fail(variant, condition):
     report = lesson.check_transfer(variant(TRANSFER, "low // m == high // m", condition))
     assert not report.passed and "at random" not in str(report)
 
 
-def test_a_transfer_written_another_way_passes(variant):
-    edits = ["low // m == high // m", "low % m + high - low < m", "Range(0, m - 1)", "0, m - 1"]
+@pytest.mark.parametrize(
+    "condition", ["low % m + high - low < m", "(low // m + 1) * m not in range(low, high + 1)"]
+)
+def test_a_transfer_written_another_way_passes(variant, condition):
+    edits = ["low // m == high // m", condition, "Range(0, m - 1)", "0, m - 1"]
     assert lesson.check_transfer(variant(TRANSFER, *edits)).passed
 
 

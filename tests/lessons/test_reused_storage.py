@@ -1,5 +1,6 @@
 import inspect
 import re
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -58,6 +59,11 @@ def test_returning_a_view_of_a_view_is_not_enough(names):
     assert "3 of 4" in lesson.check_pin([mt.reshape(names["v"], [6])]).headline
 
 
+def test_a_program_that_has_no_loops_catches_nothing():
+    half = mt.var("x", shape=(2, 3), dtype="float16")
+    assert "left to NumPy" in lesson.check_pin([-mt.reshape(-half, [6])]).headline
+
+
 def test_a_pin_may_use_other_operators():
     y = mt.var("y", shape=(1, 4))
     view = mt.expand_dims(mt.squeeze(mt.tanh(y)), 1)
@@ -77,7 +83,9 @@ def test_a_pin_may_use_other_operators():
         ((RULE, "lesson.operators(kernel) in [[name] for name in reshapes]"), "overwritten"),
         ((RULE, "{*lesson.operators(kernel)[::2]} <= reshapes"), "wastes memory"),
         ((RULE, "lesson.operators(kernel)[-1] in reshapes"), "wastes memory"),
-        ((RULE, "super().may_be_view(kernel)", "        reshapes =", "        #"), "all the work"),
+        ((RULE, "{*lesson.operators(kernel)[:3]} <= reshapes"), "wastes memory"),
+        ((RULE, f"len(lesson.operators(kernel)) < 4 and {RULE}"), "overwritten"),
+        (("name in reshapes", "name in reshapes or 'exp' in name"), "wastes memory"),
     ],
 )
 def test_half_fixes_fail(variant, edit, reply):
@@ -108,7 +116,9 @@ def test_a_fix_written_another_way_passes(variant, rule):
         ("[owner[step.name]] = buffers", "[owner[step.name]] = step.reads"),
         ("[owner[step.name]] = buffers", "owner = {step.name: buffers[0]}"),
         ("[owner[step.name]] = buffers", "owner[step.name] = [*lives, 'x'][-1]"),
-        ("for name in buffers:", "for name in buffers[:1]:"),
+        ("for name in buffers:", "for name in buffers[:3]:"),
+        ("for name in step.reads]", "for name in ''.join(step.reads)]"),
+        ("if name in lives:", "if name not in ('x', 'y', '$0'):"),
         ("for name in buffers:", "for name in buffers * (not step.is_view):"),
         ("if name in lives:", "if lives.setdefault(name, (0, 0)):"),
     ],
@@ -141,6 +151,9 @@ def test_lifetimes_may_be_found_backwards(answer):
         ("a[0] <= b[1] and b[0] <= a[1]", "a[0] < b[1] and b[0] < a[1]"),
         ("start + size - 1", "start + size"),
         ("start + size - 1", "size"),
+        ("start + size - 1", "start + max(size, 4) - 1"),
+        ("combinations(lives, 2)", "combinations(list(lives)[:8], 2)"),
+        ("        (a, b)\n", "        a + b\n"),
         ("overlap(spans[a], spans[b])", "places[a][0] == places[b][0]"),
         ("combinations(lives, 2)", "zip(lives, list(lives)[1:])"),
         ("combinations(lives, 2)", "[(a, b) for a in lives for b in lives if a != b]"),
@@ -148,6 +161,26 @@ def test_lifetimes_may_be_found_backwards(answer):
 )
 def test_wrong_checkers_fail(variant, edit):
     assert not lesson.check_transfer(variant(TRANSFER, *edit)).passed
+
+
+def test_one_owner_for_each_byte_fails():
+    def clashes(lives, places):
+        owner, found = {}, set()
+        for name, (first, last) in lives.items():
+            for cell in product(range(first, last + 1), range(places[name][0], sum(places[name]))):
+                if cell in owner:
+                    found.add((owner[cell], name))
+                owner[cell] = name
+        return list(found)
+
+    report = lesson.check_transfer(clashes)
+    assert not report.passed and "at random" not in str(report)
+
+
+def test_the_suggested_look_at_a_plan_runs(notebooks, names, starter):
+    text = "".join(cell["source"] for cell in notebooks["reused_storage"].cells)
+    [code] = re.findall(r"`(lesson\.compile\(.*?)`", text)
+    assert repr(eval(code, names | {"programs": starter(PIN)})) == repr(names["old"].plan)
 
 
 def test_wrong_clashes_are_shown_as_they_were_returned():

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,8 @@ def blocks(height, width):
         ("cache.remove(line)", "pass"),
         ("[-room:]", "[:room]"),
         ("// 64", "// 16"),
+        ("// 64", "% 2**32 // 64"),
+        ("[-room:]", "[-min(room, 512):]"),
     ],
 )
 def test_wrong_counters_fail(variant, edits):
@@ -45,6 +49,8 @@ def test_tiles_that_use_whole_lines_pass(tile):
     "steps",
     [
         blocks(4, 4),
+        blocks(12, 12),  # Followed access by access, it fetches 750,000 lines,
+        blocks(25, 25),  # and this one 650,000, since most tiles start within a line.
         blocks(512, 512),
         lambda s: s.reorder("j", "i"),
         lambda s: s.split("i", 32).split("j", 32),
@@ -81,6 +87,21 @@ def test_wrong_tests_of_a_reorder_fail(rule):
     assert not lesson.check_legal(rule).passed
 
 
+@pytest.mark.parametrize("seen", [slice(3), slice(8), slice(-4, None)])
+def test_looking_at_only_some_loops_fails(seen):
+    def may_reorder(offset, order):
+        moved, zero = tuple(offset[axis] for axis in order), (0,) * len(offset)
+        return (offset[seen] < zero[seen]) == (moved[seen] < zero[seen])
+
+    assert not lesson.check_legal(may_reorder).passed
+
+
+def test_the_suggested_experiment_runs(notebooks):
+    text = "".join(cell["source"] for cell in notebooks["schedule_a_loop"].cells)
+    [code] = re.findall(r"`(lesson\.in_place.*?)`", text)
+    assert eval(code).tolist() == [[0, 0, 0], [1, 1, 0], [1, 1, 0]]
+
+
 def test_running_the_loops_fails():
     def may_reorder(offset, order):
         old, new = lesson.in_place(offset, sorted(order)), lesson.in_place(offset, order)
@@ -92,7 +113,7 @@ def test_running_the_loops_fails():
 def test_assuming_a_length_for_the_rows_fails():
     def may_reorder(offset, order):
         moved = [offset[axis] for axis in order]
-        return (np.polyval(offset, 100) < 0) == (np.polyval(moved, 100) < 0)
+        return (np.polyval(offset, 1e6) < 0) == (np.polyval(moved, 1e6) < 0)
 
     assert "changes the result" in lesson.check_legal(may_reorder).headline
 
