@@ -145,7 +145,7 @@ def grade(
         write_whole(csv, marks.csv_bytes(rows))
     if totals:
         write_whole(totals, marks.csv_bytes(table.csv_rows()))
-    return int(any(result == "unreadable" for _, _, result, _ in rows))
+    return int(any(result == "unreadable" for _, _, result, *_ in rows))
 
 
 def _refuse_mistakes(paths: list[Path], tables: list[Path]) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from minitvm.errors import plural
 
-CSV_HEADER = ("notebook", "exercise", "result", "detail")
+CSV_HEADER = ("notebook", "exercise", "result", "detail", "marks")
 MAX_DETAIL = 500
 MAX_PRINTED_DETAIL = 100
 
@@ -23,6 +23,11 @@ class Mark(NamedTuple):
     exercise: str
     result: Result
     detail: str = ""
+
+    @property
+    def is_right(self) -> bool:
+        """Whether the answer passed its check. One that is only practice still earns nothing."""
+        return self.result in ("passed", "practice")
 
 
 def summary(path: Path, marks: list[Mark]) -> str:
@@ -42,10 +47,12 @@ def summary(path: Path, marks: list[Mark]) -> str:
 
 def csv_rows(path: Path, marks: list[Mark]) -> list[list[str]]:
     """Return a row for each mark, under `CSV_HEADER`."""
-    return [
-        [csv_text(str(path)), exercise, result, csv_text(detail, MAX_DETAIL)]
-        for exercise, result, detail in marks
-    ]
+    rows = []
+    for mark in marks:
+        result, earned = "passed" if mark.is_right else mark.result, int(mark.result == "passed")
+        detail = csv_text(mark.detail, MAX_DETAIL)
+        rows.append([csv_text(str(path)), mark.exercise, result, detail, str(earned)])
+    return rows
 
 
 def one_line(text: str, limit: int | None = None) -> str:

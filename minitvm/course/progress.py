@@ -87,7 +87,7 @@ def progress() -> Progress:
             found[mark.exercise].append((mark, path))
             if mark.result in ("unreadable", "not run"):
                 notes.append(f"{path}: {mark.detail}")
-            elif mark.result in ("passed", "practice") and mark.detail:
+            elif mark.is_right and mark.detail:
                 notes.append(f"{path}, {_word(mark)}: {mark.detail}")
     lessons: dict[str, Lesson] = {}
     for task in loaded.chosen:

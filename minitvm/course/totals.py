@@ -72,7 +72,7 @@ def _worth_a_look(marks: list[Mark]) -> list[Mark]:
         for mark in marks
         if mark.result in ("unreadable", "not run", "missing") or UNCLEAR in mark.detail
     ]
-    found += [mark for mark in marks if mark.result in ("passed", "practice") and mark.detail][-1:]
+    found += [mark for mark in marks if mark.is_right and mark.detail][-1:]
     if any(mark.result == "failed" for mark in marks):
         found += [mark for mark in marks if mark.result == "note"][:1]
     return found

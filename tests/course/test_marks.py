@@ -25,11 +25,19 @@ def test_students_text_cannot_steer_the_terminal():
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\0=1"])
 def test_formulas_stay_text(text):
-    [[name, _, _, detail]] = csv_rows(Path(text), [Mark("a.fix", "failed", text)])
+    [[name, _, _, detail, _]] = csv_rows(Path(text), [Mark("a.fix", "failed", text)])
     assert name.startswith("'")
     assert detail.startswith("'")
 
 
 def test_plain_text_is_unchanged():
     marks = [Mark("a.fix", "failed", 'got "1, 2"')]
-    assert csv_rows(Path("Zoë  李.ipynb"), marks) == [["Zoë  李.ipynb", *marks[0]]]
+    assert csv_rows(Path("Zoë  李.ipynb"), marks) == [["Zoë  李.ipynb", *marks[0], "0"]]
+
+
+def test_practice_passes_but_earns_nothing():
+    rows = csv_rows(Path("ann.ipynb"), [Mark("a.fix", "passed"), Mark("a.pin", "practice")])
+    assert [(result, earned) for _, _, result, _, earned in rows] == [
+        ("passed", "1"),
+        ("passed", "0"),
+    ]
