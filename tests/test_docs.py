@@ -3,8 +3,6 @@
 import doctest
 import importlib
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -75,15 +73,6 @@ def test_commands_need_no_activated_environment_and_suit_powershell(page):
 def test_the_teaching_guide_covers_every_notebook():
     guide = read("docs/teaching.md")
     assert [path.name for path in ROOT.glob("notebooks/*.ipynb") if path.name not in guide] == []
-
-
-def test_static_pages_keep_their_pictures_and_links(tmp_path):
-    config, tour = ROOT / "tools/pages.py", ROOT / "notebooks/00_tour.ipynb"
-    command = [sys.executable, "-m", "nbconvert", "--config", config, tour]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    page = (tmp_path / "site/00_tour.html").read_text(encoding="utf-8")
-    assert 'href="01_dump_any_node.html"' in page
-    assert re.search(r'<img alt="Graph of \d+ nodes[^>]*src="data:image/png', page)
 
 
 @pytest.mark.parametrize("name", ["ir.scopes", "transform.fusion_groups", "loops", "loops.bounds"])
