@@ -18,6 +18,7 @@ PASSES = [
     transform.RemoveUnusedFunctions,
     transform.SimplifyExpr,
     transform.SimplifyInference,
+    transform.SimplifyInferenceSafely,
     transform.ToANormalForm,
 ]
 # A few features at a time meet each other more often than all of them at once do.

@@ -126,7 +126,9 @@ class Arithmetic(Reader):
     def Pow(self, base: Expr, exponent: Expr) -> Expr:
         """The exponent may have a dtype of its own. The result has that of the base."""
         dtypes = [self.type_of(x).dtype for x in (base, exponent)]
-        both = np.result_type(*dtypes).name if any(map(is_float, dtypes)) else dtypes[0]
+        both = np.result_type(*dtypes).name
+        if is_float(both) and not any(map(is_float, dtypes)):
+            both = "uint64"  # No integer holds both. A base that wraps round has the same low bits.
         return self.cast(ops.power(self.cast(base, both), self.cast(exponent, both)), dtypes[0])
 
     def Mod(self, a: Expr, b: Expr, *, fmod: int) -> Expr:

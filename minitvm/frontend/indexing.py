@@ -92,7 +92,7 @@ class Indexing(Reader):
         return expr in self._tables or self.is_constant(expr)
 
     def Gather(self, data: Expr, indices: Expr, *, axis: int) -> Expr:
-        """A negative index counts from the end, which is what `take` does when it wraps."""
+        """A negative index counts from the end, and one out of range is an error."""
         shape = self.shape_of(data)
         axis = normalise_axis(axis, len(shape))
         self._check_indices(indices, shape[axis])
@@ -100,7 +100,8 @@ class Indexing(Reader):
             table = self._table(data)
             taken = table.take(self.value_of(indices), axis)
             return self._from_table(np.asarray(taken, table.dtype))
-        return ops.take(data, indices, axis=axis, mode="wrap")
+        is_checked = shape[axis] is not None and self.is_constant(indices)
+        return ops.take(data, indices, axis=axis, mode="wrap" if is_checked else "fast")
 
     def _check_indices(self, indices: Expr, extent: int | None) -> None:
         if not self.type_of(indices).dtype.startswith("int"):
@@ -134,9 +135,9 @@ class Indexing(Reader):
         shape, count = self.shape_of(data), len(coordinates)
         row: Expr = const(0, "int64")
         for coordinate, extent in zip(coordinates, fixed(shape[:count]), strict=True):
-            self._check_indices(coordinate, extent)
-            index, size = self.cast(coordinate, "int64"), const(extent, "int64")
-            row = row * size + ops.where(ops.less(index, const(0, "int64")), index + size, index)
+            # Looking a coordinate up among its axis's own checks it, and counts it from the front.
+            index = self.Gather(const(np.arange(extent, dtype="int64")), coordinate, axis=0)
+            row = row * const(extent, "int64") + index
         return ops.take(reshape_to(data, (product(shape[:count]), *shape[count:])), row, axis=0)
 
     def Slice(

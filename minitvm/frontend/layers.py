@@ -137,7 +137,7 @@ class Layers(Reader):
         """It works on all the axes from `axis` onwards. `nn.layer_norm` serves if that is one."""
         shape, dtype, stash = self.shape_of(x), self.type_of(x).dtype, dtype_of(stash_type)
         axes = list(range(normalise_axis(axis, len(shape)), len(shape)))
-        wide = self.cast(x, np.result_type(dtype, stash).name)
+        wide = self.cast(x, "float64")  # A rounded mean would lose the digits of data near to it.
         mean = ops.mean(wide, axes, keepdims=True)
         centred = wide - mean
         variance = ops.mean(centred * centred, axes, keepdims=True)

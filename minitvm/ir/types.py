@@ -9,7 +9,14 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from minitvm.errors import MAX_RANK, MAX_TYPE_NESTING, MAX_TYPE_PARTS, TypeCheckError, suggest
+from minitvm.errors import (
+    MAX_EXTENT,
+    MAX_RANK,
+    MAX_TYPE_NESTING,
+    MAX_TYPE_PARTS,
+    TypeCheckError,
+    suggest,
+)
 
 DType = Literal[
     "bool",
@@ -56,7 +63,9 @@ class TensorType(Type):
     def __init__(self, shape: Iterable[Dim], dtype: str = "float32") -> None:
         dims = tuple(shape) if isinstance(shape, Iterable) else (shape,)
         for dim in dims:
-            if dim is not None and not (isinstance(dim, int | np.integer) and 0 <= dim < 2**63):
+            if isinstance(dim, int | float | np.integer) and dim > MAX_EXTENT:
+                raise TypeCheckError(f"The extent {dim} is past the limit of {MAX_EXTENT:,}.")
+            if dim is not None and not (isinstance(dim, int | np.integer) and dim >= 0):
                 raise TypeCheckError(f"An extent is ? or a whole number from 0 up, found {dim!r}.")
         if len(dims) > MAX_RANK:
             raise TypeCheckError(f"Rank {len(dims)} is past the limit of {MAX_RANK}.")

@@ -25,7 +25,7 @@ LANES = (8, 16, 4)
 """The widths of vector that a check tries. The tables show the counts for the first."""
 
 HEADER = ("Arithmetic", "Loads and stores", "Lines fetched")
-SLOW_KERNEL = "fused_nn_conv2d_multiply_add_nn_relu_5"
+SLOW_KERNEL = "fused_nn_conv2d_subtract_multiply_add_nn_relu_5"
 
 
 def product() -> loops.Tensor:
@@ -40,12 +40,12 @@ def convolution() -> loops.Tensor:
     """Return what `SLOW_KERNEL` computes. Writing it out saves a check from compiling ResNet-18."""
     padded = loops.placeholder((1, 128, 30, 30), "float32", name="padded")
     weight = loops.placeholder((128, 128, 3, 3), "float32", name="p1")
-    scale, shift = (loops.placeholder((128, 1, 1), "float32", name=name) for name in ("p2", "p3"))
+    mean, scale, shift = (loops.placeholder((128, 1, 1), "float32", f"p{n}") for n in (2, 3, 4))
     kc, ky, kx = map(loops.reduce_axis, (128, 3, 3), ("kc", "ky", "kx"))
 
     def element(n: Scalar, c: Scalar, y: Scalar, x: Scalar) -> Scalar:
         total = loops.sum(padded[n, kc, y + ky, x + kx] * weight[c, kc, ky, kx], [kc, ky, kx])
-        return loops.maximum(total * scale[c, 0, 0] + shift[c, 0, 0], 0)
+        return loops.maximum((total - mean[c, 0, 0]) * scale[c, 0, 0] + shift[c, 0, 0], 0)
 
     return loops.compute((1, 128, 28, 28), element, name="result")
 
@@ -53,7 +53,7 @@ def convolution() -> loops.Tensor:
 def counts(schedule: loops.Schedule, lanes: int) -> costs.Counts:
     """Count a schedule's cost. The network's constants are packed when compiling, so for free."""
     stages = lowered(schedule).stages
-    later = [x for x in stages if not {read.name for read in x.reads} <= {"p1", "p2", "p3"}]
+    later = [x for x in stages if not {read.name for read in x.reads} <= {"p1", "p2", "p3", "p4"}]
     return costs.count(later, CACHE, lanes)
 
 

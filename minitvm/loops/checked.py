@@ -15,8 +15,8 @@ import numpy as np
 
 from minitvm.errors import EvaluationError, LimitError
 from minitvm.ir.types import DTYPES, Array
-from minitvm.loops.scalars import INDEX
-from minitvm.ops.broadcast import quotient
+from minitvm.loops.scalars import INDEX, UNMET
+from minitvm.ops.broadcast import quotient, raised
 
 
 class Access(NamedTuple):
@@ -70,6 +70,12 @@ def _by_nonzero(divide: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return divide(a, b)[()]
 
 
+def _require(condition: bool, value: Any) -> Any:
+    if not condition:
+        raise EvaluationError(UNMET)
+    return value
+
+
 def _extreme(of_indices: Callable[..., Any], of_values: np.ufunc, a: Any, b: Any) -> Any:
     return of_indices(a, b) if isinstance(a, int) and isinstance(b, int) else of_values(a, b)
 
@@ -77,9 +83,11 @@ def _extreme(of_indices: Callable[..., Any], of_values: np.ufunc, a: Any, b: Any
 _VOCABULARY: dict[str, Any] = {
     **dict.fromkeys(["range", "unrolled", "vectorized", "parallel"], range),
     **{dtype: partial(_convert, dtype) for dtype in DTYPES},
-    **{name: getattr(np, name) for name in ["exp", "log", "sqrt", "tanh", "power", "inf", "nan"]},
+    **{name: getattr(np, name) for name in ["exp", "log", "sqrt", "tanh", "inf", "nan"]},
     INDEX: int,
     "erf": lambda x: x.dtype.type(math.erf(x)),
+    "power": lambda a, b: raised(*np.array([a, b], np.result_type(a, b)))[()],
+    "require": _require,
     "where": lambda condition, then, otherwise: then if condition else otherwise,
     "maximum": partial(_extreme, max, np.maximum),
     "minimum": partial(_extreme, min, np.minimum),

@@ -48,6 +48,11 @@ def where(condition: Scalar | bool, then: ScalarLike, otherwise: ScalarLike) -> 
     return _choose("where", condition, then, otherwise)
 
 
+def require(condition: Scalar, value: Scalar) -> Scalar:
+    """Give a value where a condition holds. Where it does not, the kernel stops with an error."""
+    return _choose("require", condition, value)
+
+
 def _choose(op: str, condition: Scalar | bool, *sides: ScalarLike) -> Scalar:
     [test], values = unify(condition), unify(*sides)
     if test.dtype != "bool":

@@ -29,7 +29,7 @@ from minitvm.loops.instructions import Value, Writer, constant, type_name, vecto
 from minitvm.loops.linear import Linear
 from minitvm.loops.peeling import peel
 from minitvm.loops.printer import Names
-from minitvm.loops.scalars import INDEX, Apply, Const, Load, Scalar, Var, kind
+from minitvm.loops.scalars import INDEX, UNMET, Apply, Const, Load, Scalar, Var, kind
 from minitvm.loops.simplifier import Simplifier, check_operations
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
 from minitvm.loops.tensors import Tensor
@@ -175,6 +175,9 @@ class Emitter:
                 return self.out.convert(self.value(node.args[0]), node.dtype)
             case Apply("from_bits"):
                 return self.out.cast("bitcast", self.value(node.args[0]), node.dtype)
+            case Apply("require", args=(condition, value)):
+                self.fail_if(condition == False, UNMET)  # noqa: E712
+                return self.value(value)
             case Apply("/", args=(_, divisor)) if kind(node.dtype) != "f":
                 self.fail_if(divisor == 0, "Integer division by zero.")
         assert isinstance(node, Apply)

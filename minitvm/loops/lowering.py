@@ -10,6 +10,10 @@ reduction cover a *tile* of the result, and they get a small accumulator:
         for j_inner:  C[i, j] = relu(total[j_inner])        and store it, with whatever follows.
 
 If the tile's loops are unrolled and vectorized, LLVM keeps the accumulator in registers.
+
+A float32 accumulator rounds at every step, and the larger it grows, the more of each term is lost.
+A million times 0.1 would come to 100,958. So a long sum goes block by block: each block starts from
+0, and its total is added to a second accumulator, which has 64 bits.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,13 +23,16 @@ from graphlib import TopologicalSorter
 from minitvm.errors import Error
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
-from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, apply, const, limits
+from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, apply, const, convert, limits
 from minitvm.loops.schedule import Loop, Schedule
 from minitvm.loops.simplifier import Simplifier
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
 from minitvm.loops.tensors import Tensor
 from minitvm.loops.traversal import loads, reductions, rewrite, substitute
 from minitvm.ops.rules import check_size
+
+BLOCK = 4_096
+"""Terms that a float32 accumulator takes. Each can lose 2**-24 of the sum, and all 0.025%."""
 
 
 def lower(
@@ -64,6 +71,7 @@ class Lowering:
 
     def stages(self, schedule: Schedule) -> list[Stage]:
         """Lower one compute, after a stage for each copy that it wants packed."""
+        schedule, block = _cut_into_blocks(schedule)
         stages, body = [], schedule.body
         for read in schedule.packed_reads:
             stage, packed_read = self.pack(schedule, read)
@@ -72,8 +80,11 @@ class Lowering:
         body = rewrite(substitute(body, schedule.values), self._lower_division)
         place = tuple(schedule.values[axis] for axis in schedule.tensor.axes)
         store = Store(schedule.tensor, place, body)
-        found = reductions(body)
-        inside: Block = self.reduce(schedule, found[0], store) if found else [store]
+        inside: Block = [store]
+        if (found := reductions(body)) and block:
+            inside = self.sum_in_blocks(schedule, block, found[0], store)
+        elif found:
+            inside = self.reduce(schedule, found[0], store)
         outer = [loop for loop in schedule.loops if loop not in schedule.inner]
         return [*stages, self._stage(schedule.tensor, body, nest(schedule, outer, inside))]
 
@@ -92,6 +103,28 @@ class Lowering:
             *nest(schedule, schedule.tile, [clear]),
             *nest(schedule, schedule.inner, [update]),
             *nest(schedule, storing_order(schedule), [finish]),
+        ]
+
+    def sum_in_blocks(
+        self, schedule: Schedule, block: list[Loop], reduction: Reduce, store: Store
+    ) -> Block:
+        """Make two accumulators. The loops of a `block` fill one, and the other adds those up."""
+        tile = [loop for loop in block if not loop.reduces]
+        total, part = _array_over(tile, "total", "float32")
+        grand_total, whole = _array_over(schedule.tile, "grand_total", "float64")
+        carry = Store(grand_total, whole.args, whole + convert(part, "float64"))
+        one_block = [
+            Allocate(total),
+            *nest(schedule, tile, [Store(total, part.args, const(0, "float32"))]),
+            *nest(schedule, block, [Store(total, part.args, part + reduction.args[0])]),
+            *nest(schedule, tile, [carry]),
+        ]
+        result = substitute(store.value, {reduction: convert(whole, "float32")})
+        return [
+            Allocate(grand_total),
+            *nest(schedule, schedule.tile, [Store(grand_total, whole.args, const(0, "float64"))]),
+            *nest(schedule, schedule.inner[: -len(block)], one_block),
+            *nest(schedule, storing_order(schedule), [replace(store, value=result)]),
         ]
 
     def pack(self, schedule: Schedule, read: Load) -> tuple[Stage, Scalar]:
@@ -136,6 +169,25 @@ def storing_order(schedule: Schedule) -> list[Loop]:
     if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
         return schedule.tile
     return [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in in_order]
+
+
+def _cut_into_blocks(schedule: Schedule) -> tuple[Schedule, list[Loop]]:
+    """Find the innermost loops of a long float32 sum that add `BLOCK` terms at most.
+
+    A loop may have to be split for that. Any other compute has no blocks, and gets no loops.
+    """
+    reduction, room = schedule.tensor.reduction, BLOCK
+    if reduction is None or (reduction.op, reduction.dtype) != ("+", "float32"):
+        return schedule, []
+    for place, loop in reversed([*enumerate(schedule.loops)]):
+        extent = (loop.var.extent or 1) if loop.reduces else 1
+        if extent > room:
+            if loop.kind == "range" and room > 1:  # Blocks that divide the loop need no guard.
+                sizes = [size for size in range(room, room // 4, -1) if extent % size == 0]
+                schedule = schedule.split(loop.var.name, max(sizes, default=room))
+            return schedule, schedule.loops[place + 1 :]
+        room //= extent
+    return schedule, []
 
 
 def _array_over(loops: Sequence[Loop], name: str, dtype: str) -> tuple[Tensor, Scalar]:

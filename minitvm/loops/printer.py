@@ -33,7 +33,7 @@ INTEGER_DIVISIONS = {"/": "divide", "//": "floor_divide", "%": "remainder"}
 
 _RESERVED = {
     *keyword.kwlist, *DTYPES, *OPERATIONS, *INTEGER_DIVISIONS.values(), INDEX, "where", "empty",
-    "range", "unrolled", "vectorized", "parallel", "inf", "nan",
+    "range", "unrolled", "vectorized", "parallel", "inf", "nan", "require",
 }  # fmt: skip
 _BINDING = {"|": 2, "&": 3, ">>": 4, "+": 5, "-": 5, "*": 6, "/": 6, "//": 6, "%": 6}
 _BINDING |= dict.fromkeys(COMPARISONS, 1)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 INDEX = "index"
 """The dtype of a loop's variable. Like a Python int, it takes on the dtype of what it meets."""
 
+UNMET = "The condition of a `require` does not hold."
+
 ScalarLike: TypeAlias = "Scalar | float"
 Method: TypeAlias = "Callable[[Scalar, ScalarLike], Scalar]"
 
@@ -33,6 +35,16 @@ def _forward(op: str) -> Method:
 
 def _backward(op: str) -> Method:
     return lambda self, other: apply(op, other, self)
+
+
+def refuse_numpy(formula: object, *_: object, **__: object) -> NoReturn:
+    """Answer NumPy, `math` or a list, when it asks a formula or a tensor for its value."""
+    raise Error(
+        f"`{formula}` has no value until the loops run, so NumPy and Python cannot use it. Write "
+        "loops.exp, log, sqrt, tanh, erf, maximum, minimum, where or cast, on an element such as "
+        "A[i]. For a mean, write (a + b) / 2, or loops.sum(A[k], axis=k) / n. To read an array or "
+        "a list, make it an input with loops.placeholder."
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,11 +70,13 @@ class Scalar:
     __truediv__, __rtruediv__ = _forward("/"), _backward("/")
     __floordiv__, __rfloordiv__ = _forward("//"), _backward("//")
     __mod__, __rmod__ = _forward("%"), _backward("%")
+    __pow__, __rpow__ = _forward("power"), _backward("power")
     __and__, __or__, __rshift__ = _forward("&"), _forward("|"), _forward(">>")
     __lt__, __le__, __gt__, __ge__ = _forward("<"), _forward("<="), _forward(">"), _forward(">=")
     __eq__, __ne__ = _forward("=="), _forward("!=")  # type: ignore[assignment]
     __hash__ = object.__hash__
-    __array_ufunc__ = None  # This makes NumPy leave `np.float32(2) * x` to us.
+    __array_priority__ = 1  # This makes NumPy leave `np.float32(2) * x` to us.
+    __array__ = __float__ = __index__ = refuse_numpy
 
     def __neg__(self) -> Scalar:
         return self * -1 if kind(self.dtype) == "f" else 0 - self  # A float's 0 - 0 is not -0.
@@ -115,7 +129,7 @@ class Load(Scalar):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Scalar):
-    """One of the `OPERATIONS`, or a "cast", "where" or "if_then_else", applied to `args`."""
+    """One of the `OPERATIONS`, or a "cast", "where", "if_then_else" or "require", of `args`."""
 
     op: str
 

@@ -23,6 +23,7 @@ from minitvm.loops.scalars import (
     Var,
     convert,
     kind,
+    refuse_numpy,
     shared,
     unify,
 )
@@ -52,6 +53,7 @@ class Tensor:
         return self.at(tuple(convert(index, INDEX) for index in args))
 
     __iter__ = None  # Or else Python would iterate through `__getitem__`, for ever.
+    __array__ = refuse_numpy
 
     def at(self, indices: tuple[Scalar, ...]) -> Scalar:
         """Return the formula for reading one element."""

@@ -17,6 +17,7 @@ from minitvm import loops, ops
 from minitvm.ir import Op
 from minitvm.ir.types import is_float
 from minitvm.loops import Tensor, compute
+from minitvm.loops.formulas import require
 from minitvm.loops.scalars import INDEX, Scalar, ScalarLike, const, convert, kind
 from minitvm.loops.tensors import Inlined
 from minitvm.ops import indexing, layers, nn
@@ -168,8 +169,11 @@ def _take(shape: Extents, data: Tensor, indices: Tensor, **attrs: Any) -> Tensor
     def element(*at: Scalar) -> Scalar:
         index = wide(indices[at[axis : axis + rank]])
         clamped = loops.minimum(loops.maximum(index, 0), extent - 1)
-        place = convert(index % extent if attrs["mode"] == "wrap" else clamped, INDEX)
-        return _counted(data, place) if is_flat else data[*at[:axis], place, *at[axis + rank :]]
+        place = convert(clamped if attrs["mode"] == "clip" else index % extent, INDEX)
+        taken = _counted(data, place) if is_flat else data[*at[:axis], place, *at[axis + rank :]]
+        least = -extent if kind(index.dtype) == "i" else 0
+        is_inside = (index >= least) & (index < extent)
+        return require(is_inside, taken) if attrs["mode"] == "fast" else taken
 
     return compute(shape, element)
 

@@ -9,7 +9,8 @@ from minitvm import loops, ops
 from minitvm.ir import Op
 from minitvm.ir.types import is_float
 from minitvm.loops import Tensor, compute, reduce_axis
-from minitvm.loops.scalars import Scalar, limits
+from minitvm.loops.scalars import Scalar, Var, limits
+from minitvm.loops.tensors import Inlined
 from minitvm.native.computes import Extents, stretched, wide
 from minitvm.ops import nn
 from minitvm.ops.reduction import reduced_axes
@@ -84,35 +85,41 @@ def _log_softmax(shape: Extents, data: Tensor, *, axis: int) -> Tensor:
     return compute(shape, lambda *at: scores[at] - stretched(logs, at))
 
 
-def _normalise(
-    centred: Scalar, variance: Scalar, gamma: Scalar, beta: Scalar, attrs: Any
-) -> Scalar:
-    factor = (gamma if attrs["scale"] else 1) / loops.sqrt(variance + attrs["epsilon"])
-    return centred * factor + (beta if attrs["center"] else 0)
-
-
 def _batch_norm(
     _: list[Extents], data: Tensor, *vectors: Tensor, **attrs: Any
 ) -> tuple[Tensor, ...]:
     def element(*at: Scalar) -> Scalar:
         gamma, beta, mean, variance = [vector[at[attrs["axis"]]] for vector in vectors]
-        return _normalise(data[at] - mean, variance, gamma, beta, attrs)
+        factor = (gamma if attrs["scale"] else 1) / loops.sqrt(variance + attrs["epsilon"])
+        return (data[at] - mean) * factor + (beta if attrs["center"] else 0)
 
     return compute(data.shape, element), *vectors[2:]
 
 
 def _layer_norm(shape: Extents, data: Tensor, *vectors: Tensor, axis: int, **attrs: Any) -> Tensor:
+    """It all stays in 64 bits: data near a large mean differs from it only in the last digits."""
     along = (axis % len(shape),)
-    mean = reduced(ops.mean, data, along, name="mean")
-    centred = compute(shape, lambda *at: data[at] - stretched(mean, at), "centred")
-    squares = compute(shape, lambda *at: centred[at] * centred[at], "squares")
+    mean = reduced(ops.mean, _formula(shape, lambda *at: wide(data[at])), along, name="mean")
+    centred = _formula(shape, lambda *at: wide(data[at]) - stretched(mean, at))
+    squares = _formula(shape, lambda *at: centred[at] * centred[at])
     variance = reduced(ops.mean, squares, along, name="variance")
+    factor = compute(
+        variance.shape, lambda *at: 1 / loops.sqrt(variance[at] + attrs["epsilon"]), "factor"
+    )
 
     def element(*at: Scalar) -> Scalar:
-        gamma, beta = [vector[at[axis]] for vector in vectors]
-        return _normalise(centred[at], stretched(variance, at), gamma, beta, attrs)
+        gamma, beta = [wide(vector[at[axis]]) for vector in vectors]
+        scaled = centred[at] * stretched(factor, at) * (gamma if attrs["scale"] else 1)
+        return loops.cast(scaled + (beta if attrs["center"] else 0), data.dtype)
 
     return compute(shape, element)
+
+
+def _formula(shape: Extents, element: Callable[..., Scalar]) -> Tensor:
+    """Make a compute that gets no array. Whoever reads an element computes it."""
+    axes = tuple(Var(f"i{n}", extent) for n, extent in enumerate(shape))
+    body = element(*axes)
+    return Inlined("formula", shape, body.dtype, axes, body)
 
 
 REDUCTIONS: dict[Op, Callable[..., Any]] = {

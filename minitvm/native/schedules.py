@@ -7,7 +7,7 @@ from minitvm.loops import Schedule, Tensor
 from minitvm.loops.cpus import find_cpu
 from minitvm.loops.machine_code import check_threads
 from minitvm.loops.scalars import Apply, Reduce
-from minitvm.loops.traversal import loads
+from minitvm.loops.traversal import loads, post_order
 
 WORTH_THREADS = 1_000_000
 """Steps below which waking another thread takes longer than it saves."""
@@ -22,7 +22,7 @@ class Scheduler:
     def schedule(self, tensor: Tensor, constants: Container[Tensor]) -> Schedule:
         """Tile a matrix product or a convolution, and vectorize anything else."""
         plain = Schedule(tensor)
-        return self.threaded(self.tiled(plain, constants) or self.vectorized(plain))
+        return self.threaded(self.tiled(plain, constants) or self.vectorized(self.unrolled(plain)))
 
     def lanes(self, tensor: Tensor) -> int:
         """Count the elements in a vector."""
@@ -35,6 +35,14 @@ class Scheduler:
                 name = loop.var.name
                 schedule = schedule.split(name, self.lanes(schedule.tensor))
                 return _innermost(schedule, f"{name}_inner").vectorize(f"{name}_inner")
+        return schedule
+
+    def unrolled(self, schedule: Schedule) -> Schedule:
+        """Write out a small reduction, such as a 3 × 3 window, whose loops cost as much as it."""
+        reduction, steps = schedule.tensor.reduction, prod(x.var.extent for x in schedule.inner)
+        if reduction is not None and 1 < steps <= 9 and len(post_order(reduction)) <= 64:
+            for loop in schedule.inner:
+                schedule = schedule.unroll(loop.var.name)
         return schedule
 
     def tiled(self, schedule: Schedule, constants: Container[Tensor]) -> Schedule | None:

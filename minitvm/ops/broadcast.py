@@ -62,14 +62,15 @@ def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorTy
 where = register_op("where", _where_type, np.where, Pattern.BROADCAST)
 
 
-def _power(lhs: Array, rhs: Array) -> Array:
-    if lhs.dtype.kind != "i":
-        return np.asarray(lhs**rhs)
+def raised(lhs: Array, rhs: Array) -> Array:
+    """Raise to a power and keep the dtype. Floats follow IEEE 754."""
+    if lhs.dtype.kind == "f":  # `**` would take a square root for 0.5, which differs at -inf.
+        return np.asarray(np.float_power(lhs, rhs), lhs.dtype)
     # A negative power is a fraction, and so rounds to 0, unless the base is 1 or -1.
     return np.where(rhs < 0, lhs ** (rhs & 1) * (np.abs(lhs) == 1), lhs ** np.maximum(rhs, 0))
 
 
-power = _binary("power", _arithmetic_type, _power, "`lhs ** rhs`")
+power = _binary("power", _arithmetic_type, raised, "`lhs ** rhs`")
 
 
 def _broadcast_to_type(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minitvm.errors import TypeCheckError
+from minitvm.errors import EvaluationError, TypeCheckError
 from minitvm.ir import Pattern, TensorType
 from minitvm.ir.types import Array, is_integer
 from minitvm.ops.registry import register_op
@@ -25,7 +25,8 @@ def _take_type(
     """Pick elements along an axis, or with no axis from the flattened data.
 
     An index out of range is clamped, so -1 is the first element, unless `mode="wrap"` makes it
-    count round. With "fast" Relay promises nothing, and we clamp.
+    count round. With "fast" Relay promises nothing of such an index. We do as NumPy does: -1 is
+    the last element, and an index past either end is an error.
     """
     if not is_integer(indices.dtype):
         raise TypeCheckError(f"expected integers as the indices, found {indices.dtype}.")
@@ -39,7 +40,9 @@ def _take_type(
 def _take(data: Array, indices: Array, *, axis: int | None, mode: str, **_: Any) -> Array:
     extent = max(data.size if axis is None else data.shape[axis], 1)
     wide = indices.astype("uint64" if indices.dtype.kind == "u" else "int64")
-    places = wide % extent if mode == "wrap" else np.clip(wide, 0, extent - 1)
+    if mode == "fast" and (outside := wide[(wide < -extent) | (wide >= extent)]).size:
+        raise EvaluationError(f"the index {outside[0]} is out of range for extent {extent}.")
+    places = np.clip(wide, 0, extent - 1) if mode == "clip" else wide % extent
     return np.asarray(data.take(places.astype("int64"), axis))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from minitvm.errors import TypeCheckError
 from minitvm.ir import Pattern, TensorType, TupleType
 from minitvm.ir.types import Array, DType, may_equal
+from minitvm.ops.precision import LONG_SUM, widened
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import (
     broadcast,
@@ -29,8 +30,13 @@ def product_dtype(a: TensorType, b: TensorType, out_dtype: str) -> str:
 
 def matmul(a: Array, b: Array, out_dtype: str) -> Array:
     """Multiply matrices, in `out_dtype` if there is one."""
-    dtype = out_dtype or a.dtype
-    return np.asarray(a.astype(dtype, copy=False) @ b.astype(dtype, copy=False))
+    dtype, depth = np.dtype(out_dtype or a.dtype), a.shape[-1]
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+    if dtype.kind != "f" or depth <= LONG_SUM:
+        return np.asarray(a @ b)
+    blocks = [slice(start, start + LONG_SUM) for start in range(0, depth, LONG_SUM)]
+    totals = (widened(a[..., block]) @ widened(b[..., block, :]) for block in blocks)
+    return np.asarray(sum(total.astype("float64") for total in totals), dtype)
 
 
 def along_axis(vector: Array, axis: int, rank: int) -> Array:

@@ -8,6 +8,9 @@ import numpy as np
 
 from minitvm.ir.types import Array
 
+LONG_SUM = 8_192
+"""Terms of a matrix product that NumPy sums at once. The totals of such blocks get 64 bits."""
+
 
 def widened(data: Array) -> Array:
     """Turn float16 into float32, and leave any other dtype."""

@@ -21,8 +21,9 @@ from minitvm.ir import (
 )
 from minitvm.ir.equality import attrs_key, constant_key
 from minitvm.ir.scopes import Scopes
+from minitvm.ir.traversal import calls
 from minitvm.ir.types import is_float, is_static
-from minitvm.ops import divide
+from minitvm.ops import divide, take
 from minitvm.ops.registry import OPS
 from minitvm.ops.rules import check_size
 from minitvm.transform.base import Pass
@@ -94,8 +95,10 @@ def _may_fail(call: Expr, types: Mapping[Expr, Type]) -> bool:
     divides_integers = (
         op is divide and isinstance(result, TensorType) and not is_float(result.dtype)
     )
+    checks_indices = calls(call, take) and call.attrs.mode == "fast"
     checks_unknowns = not all(is_static(types[arg]) for arg in args)
-    return op not in _DEPENDABLE or divides_integers or checks_unknowns or _too_large(result)
+    checks_values = divides_integers or checks_indices
+    return op not in _DEPENDABLE or checks_values or checks_unknowns or _too_large(result)
 
 
 def _too_large(result: Type) -> bool:

@@ -1,6 +1,6 @@
 """Removal of what only training needs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 
 from minitvm import ops
@@ -19,8 +19,8 @@ class SimplifyInference(Pass):
         nn.dropout(%x).0                 =>     %x
         nn.batch_norm(%x, ...).0         =>     add(multiply(%x, %factor), %shift)
 
-    That is other arithmetic than the operators' own, and so it rounds differently.
-    "Inference" here means running a trained network, and not type inference.
+    That is TVM's arithmetic, and not the operators' own. It loses digits where the data lies near
+    a large mean. "Inference" here means running a trained network, and not type inference.
     """
 
     def run(self, mod: IRModule) -> IRModule:
@@ -31,27 +31,43 @@ class SimplifyInference(Pass):
                 case TupleGetItem(was, 0), TupleGetItem(Call() as call) if calls(was, dropout):
                     return call.args[0]
                 case TupleGetItem(was, 0), TupleGetItem(Call() as call) if calls(was, batch_norm):
-                    return _as_arithmetic(call, was, types()) or new
+                    return self.as_arithmetic(call, was, types()) or new
                 case Call(), Call() if calls(old, layer_norm):
-                    return _as_arithmetic(new, old, types()) or new
+                    return self.as_arithmetic(new, old, types()) or new
             return new
 
         return IRModule({name: rewrite(function, simplify) for name, function in mod.items()})
 
+    def formula(self, call: Call, dtype: str) -> Callable[..., Expr] | None:
+        """Choose the arithmetic for a norm, or None to keep the call."""
+        if calls(call, layer_norm):
+            return _layer_norm
+        return _centred_batch_norm if dtype == "float16" else _batch_norm
 
-def _as_arithmetic(call: Call, was: Call, types: Mapping[Expr, Type]) -> Expr | None:
-    """Return what computes a norm's first result, or None if the call has to stay."""
-    data, *vectors = [kind for arg in was.args if isinstance(kind := types[arg], TensorType)]
-    axis = call.attrs.axis % data.rank
-    if None in (data.shape[axis], *[vector.shape[0] for vector in vectors]):
-        return None  # Broadcasting would accept numbers of channels that a norm refuses.
-    is_batch_norm, trailing = calls(call, batch_norm), data.rank - 1 - axis
-    if data.dtype != "float16":
-        expand = _batch_norm if is_batch_norm else _layer_norm
-        return expand(call.attrs, data.dtype, trailing, *call.args)
-    expand = _centred_batch_norm if is_batch_norm else _layer_norm
-    wide = [ops.cast(arg, "float32") for arg in call.args]  # A float16 may overflow on the way.
-    return ops.cast(expand(call.attrs, "float32", trailing, *wide), "float16")
+    def as_arithmetic(self, call: Call, was: Call, types: Mapping[Expr, Type]) -> Expr | None:
+        """Return what computes a norm's first result, or None if the call has to stay."""
+        data, *vectors = [kind for arg in was.args if isinstance(kind := types[arg], TensorType)]
+        axis, formula = call.attrs.axis % data.rank, self.formula(call, data.dtype)
+        # At a `?`, broadcasting would accept numbers of channels that a norm refuses.
+        if formula is None or None in (data.shape[axis], *[x.shape[0] for x in vectors]):
+            return None
+        trailing = data.rank - 1 - axis
+        if data.dtype != "float16":
+            return formula(call.attrs, data.dtype, trailing, *call.args)
+        wide = [ops.cast(arg, "float32") for arg in call.args]  # A float16 may overflow on the way.
+        return ops.cast(formula(call.attrs, "float32", trailing, *wide), "float16")
+
+
+class SimplifyInferenceSafely(SimplifyInference):
+    """As `SimplifyInference`, but it loses no digits. `vm.compile` runs this one.
+
+        nn.batch_norm(%x, ...).0     =>     add(multiply(subtract(%x, %mean), %factor), %beta)
+
+    Those are the operator's own steps. `nn.layer_norm` stays, since it needs its mean in 64 bits.
+    """
+
+    def formula(self, call: Call, dtype: str) -> Callable[..., Expr] | None:
+        return _centred_batch_norm if calls(call, batch_norm) else None
 
 
 def _along_axis(vector: Expr, trailing: int) -> Expr:

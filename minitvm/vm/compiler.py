@@ -34,10 +34,10 @@ Passes = Iterable[PassLike] | None
 
 
 def default_passes() -> list[transform.Pass]:
-    """List those of our passes that TVM 0.6 runs before it makes bytecode, in its order."""
+    """List our versions of the passes that TVM 0.6 runs before it makes bytecode, in its order."""
     return [
         transform.RemoveUnusedFunctions(),
-        transform.SimplifyInference(),
+        transform.SimplifyInferenceSafely(),
         transform.EliminateCommonSubexpr(),
         transform.InlinePrimitives(),
         transform.FoldConstant(),

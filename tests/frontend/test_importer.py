@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import onnx
@@ -337,3 +338,44 @@ def test_a_weight_with_too_little_data_is_named(model):
 def test_importing_minitvm_does_not_load_onnx():
     code = "import sys, minitvm; sys.exit('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def runners(mod):
+    return [partial(mt.evaluate, mod), *[mt.vm.compile(mod, target=x).run for x in (None, "llvm")]]
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "indices", "last"),
+    [
+        ("Gather", (3,), lambda i: [i], [2]),
+        ("Gather", ("N",), lambda i: [i], [2]),
+        ("GatherElements", (3, 2), lambda i: [[0, i]], [[0, 5]]),
+        ("GatherND", (2, 3), lambda i: [[0, i]], [2]),
+    ],
+)
+def test_an_index_out_of_range_is_named_when_it_arrives(model_of, op, shape, indices, last):
+    mod = from_onnx(model_of([node(op, "x i")], {"x": shape, "i": np.array(indices(0), "int64")}))
+    x = X.ravel()[: 3 * len(shape)].reshape(shape if shape[1:] else -1)
+    for run in runners(mod):
+        assert run(x, indices(2)).tolist() == run(x, indices(-1)).tolist() == last
+        for index in 3, 4, -4:
+            with pytest.raises(mt.EvaluationError, match=f"index {index} is out of range"):
+                run(x, indices(index))
+
+
+@pytest.mark.parametrize(
+    ("base", "dtype", "exponent"),
+    [("int32", "int64", 2**32), ("int32", "uint32", 2**31), ("int64", "uint64", 2**63)],
+)
+def test_pow_does_not_narrow_its_exponent(model_of, base, dtype, exponent):
+    x = np.array([0, 1, -1, -1, 2, -3], base)
+    n = np.array([exponent] * 3 + [exponent + 1, 3, 3], dtype)
+    for run in runners(from_onnx(model_of([node("Pow", "x n")], {"x": x, "n": n}))):
+        np.testing.assert_array_equal(run(x, n), np.array([0, 1, 1, -1, 8, -27], base), strict=True)
+
+
+def test_layer_normalization_over_several_axes_keeps_its_digits(model_of):
+    x, scale = np.float32([[[0, 1], [2, 3]]]) + 1e7, np.ones((2, 2), "float32")
+    model = model_of([node("LayerNormalization", "x s", axis=1)], {"x": x}, {"s": scale}, opset=17)
+    for run in runners(from_onnx(model)):
+        np.testing.assert_allclose(run(x)[0], [[-1.342, -0.447], [0.447, 1.342]], atol=1e-3)

@@ -109,3 +109,8 @@ def test_a_float_reaches_all_of_uint64_and_wraps_below_zero(cpu):
     x = np.array([2.0**63, 1.5 * 2**63, -3], "float32")
     found = loops.build(kernel_of(lambda x: loops.cast(x, "uint64"), x))(x)
     assert found.tolist() == [2**63, 3 * 2**62, 2**64 - 3]
+
+
+def test_a_power_of_one_half_follows_ieee_754(cpu):
+    x, expected = np.float32([[-np.inf, -0.0, 4], [0, np.inf, 0.5]])
+    agree(lambda x: 1 / loops.power(x, 0.5), lambda _: expected, x)

@@ -1,5 +1,6 @@
 """Whatever a learner writes ends in an `mt.Error` that names the cause, and never in a crash."""
 
+import math
 import sys
 from functools import reduce
 
@@ -59,6 +60,12 @@ def test_a_read_that_is_proved_in_range_has_no_check():
     assert "fault.1" not in guarded and "fault.1" in unguarded
 
 
+def test_numpy_s_numbers_may_stand_on_either_side():
+    two = np.float32(2)
+    for run in runners(lambda i: loops.where(two < A[i], two * A[i] ** two, np.float64(1) - A[i])):
+        assert run(*ARGS).tolist() == [1, 0, -1, 18, 32]
+
+
 def nested(depth):
     return lambda i: reduce(lambda x, n: loops.if_then_else(A[i] > n, x, n), range(depth), A[i])
 
@@ -85,6 +92,13 @@ def doubling(i):
         (lambda i: A[i] if i < 2 else 0, "loops.if_then_else"),
         (lambda i: loops.if_then_else(0 < i < 2, 1, 2), "& and |"),
         (lambda i: loops.if_then_else(A[i], 1, 2), "Expected a comparison"),
+        (lambda i: np.tanh(A[i]), r"`A\[i\]` has no value.*loops.exp, log, sqrt, tanh"),
+        (lambda i: np.mean([A[i], A[0]]), r"For a mean, write \(a \+ b\) / 2"),
+        (lambda i: np.maximum(A[i], 0), "maximum, minimum"),
+        (lambda i: np.mean(A), "on an element such as"),
+        (lambda i: math.exp(A[i]), "loops.exp"),
+        (lambda i: ARGS[0][i], "loops.placeholder"),
+        (lambda i: [1, 2, 3, 4, 5][i], "loops.placeholder"),
         (lambda i: A[k], "uses k outside any sum"),
         (lambda i: loops.sum(A[k], k) + k, "uses k outside any sum"),
         (lambda i: loops.sum(A[i], i), "its own axis"),
@@ -141,6 +155,7 @@ def test_wrong_arguments(args, message):
     [
         (lambda: loops.placeholder((None,)), "every extent"),
         (lambda: loops.placeholder((2,), "float23"), "Did you mean"),
+        (lambda: loops.reduce_axis(10**30), "past the limit of 9,223,372,036,854,775,807"),
         (lambda: loops.reduce_axis(-1), "from 0 up"),
         (lambda: loops.compute((2**20, 2**20), lambda i, j: i), "past the limit"),
         (lambda: loops.Schedule(A), "result of loops.compute"),

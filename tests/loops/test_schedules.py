@@ -9,6 +9,7 @@ import pytest
 
 import minitvm as mt
 from minitvm import loops
+from minitvm.loops import lowering
 
 SIZES = [0, 1, 2, 3, 5, 7, 9, 17]
 
@@ -140,3 +141,23 @@ def test_vector_code_is_emitted_for_other_cpus(name, multiply):
     if not code.cpu.runs_here():
         with pytest.raises(mt.Error, match="another CPU"):
             code(*[np.zeros((512, 512), "float32")] * 2)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_sum_in_blocks_takes_each_term_once_under_any_schedule(seed, monkeypatch):
+    pick = Random(seed)
+    monkeypatch.setattr(lowering, "BLOCK", pick.choice([7, 8, 15]))
+    X, W = loops.placeholder((3, 7, 3), name="X"), loops.placeholder((7, 3, 5), name="W")
+    p, q = loops.reduce_axis(7, "p"), loops.reduce_axis(3, "q")
+    Y = loops.compute((3, 5), lambda i, j: loops.sum(X[i, p, q] * W[p, q, j], [p, q]) + 1)
+    schedule = loops.Schedule(Y)
+    for _ in range(pick.randint(0, 3)):
+        schedule = schedule.split(pick.choice(schedule.names), pick.randint(2, 4))
+    schedule = schedule.reorder(*pick.sample(schedule.names, len(schedule.names)))
+    last = schedule.loops[-1]
+    schedule = (schedule.unroll if last.reduces else schedule.vectorize)(last.var.name)
+    kernel = loops.lower(schedule.pack(W) if seed % 2 else schedule, [X, W])
+    x, w = (np.random.default_rng(seed).integers(-9, 9, t.shape).astype("float32") for t in (X, W))
+    assert "grand_total" in repr(kernel)
+    for run in kernel.run, loops.build(kernel):
+        assert np.array_equal(run(x, w), np.tensordot(x, w) + 1)

@@ -1,6 +1,7 @@
 """Edge cases, in which the interpreter, the VM and machine code must each give NumPy's result."""
 
 import math
+from functools import partial
 from itertools import product
 from random import Random
 
@@ -187,3 +188,77 @@ def test_a_float32_sum_keeps_its_small_terms_along_any_axis():
     x[0] = 2**24
     total = np.full(2, 2**24 + 3000, "float32")
     check(lambda a: [mt.sum(a, axis=0), mt.mean(a, axis=0)], [x], [total, total / 3001], rtol=1e-7)
+
+
+@pytest.mark.parametrize("unknown", [False, True])
+@pytest.mark.parametrize(("mean", "step"), [(1e7, 1), (-3e4, 2**-9), (0, 1e30)])
+@pytest.mark.parametrize("length", [4, 100])
+def test_layer_norm_keeps_the_digits_near_a_large_mean(length, mean, step, unknown):
+    x = (mean + step * np.arange(length)).astype("float32")
+    rows = x.astype("float64")
+    expected = ((rows - rows.mean()) / (rows.var() + 1e-5) ** 0.5).astype("float32")
+    arrays = [x, np.ones_like(x), np.zeros_like(x)]
+    check(lambda *xs: [nn.layer_norm(*xs)], arrays, [expected], unknown=unknown, rtol=1e-6)
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_batch_norm_keeps_beta_beside_a_large_mean(constant):
+    x, vectors = np.float32([[50000], [50001]]), np.float32([[1], [0.5], [50000], [0]])
+    expected = np.float32([[0.5], [0.5 + 1e-5**-0.5]])
+
+    def build(data, *given):
+        return [batch_norm(data, *(map(mt.const, vectors) if constant else given))]
+
+    check(build, [x, *vectors], [expected], rtol=1e-6)
+
+
+LONG_SUMS = {
+    "dense": (nn.dense, (1, 10**6), (1, 10**6), (1, 1)),
+    "dense, with a ragged tile": (nn.dense, (7, 100_003), (17, 100_003), (7, 17)),
+    "batch_matmul": (nn.batch_matmul, (2, 1, 500_000), (2, 3, 500_000), (2, 1, 3)),
+    "conv2d": (nn.conv2d, (1, 30_001, 3, 4), (2, 30_001, 3, 3), (1, 2, 1, 2)),
+    "conv2d, with a large window": (nn.conv2d, (1, 2, 99, 5000), (1, 2, 99, 5000), (1, 1, 1, 1)),
+}
+
+
+@pytest.mark.parametrize(("name", "dtype"), [*product(LONG_SUMS, ["float32", "float16"])])
+def test_a_long_sum_of_products_keeps_its_digits(name, dtype):
+    build, data, weight, result = LONG_SUMS[name]
+    x, w = np.full(data, 0.1, dtype), np.full(weight, 0.5, dtype)
+    terms = math.prod(weight[1:]) if build is nn.conv2d else weight[-1]
+    expected = np.full(result, terms * x.item(0) * 0.5, dtype)
+    check(lambda a, b: [build(a, b)], [x, w], [expected], rtol=max(5e-5, np.finfo(dtype).eps))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_power_of_one_half_is_not_a_square_root(dtype):
+    def build(a, half):
+        powers = [mt.power(a, half), mt.power(a, mt.const(0.5, dtype))]
+        return [*powers, *[mt.const(1, dtype) / each for each in powers]]  # 1 / -0.0 is -inf.
+
+    arrays = [np.array([-np.inf, -0.0, -1, 4], dtype), np.array(0.5, dtype)]
+    powers, inverses = np.array([[np.inf, 0, np.nan, 2], [0, np.inf, np.nan, 0.5]], dtype)
+    check(build, arrays, [powers, powers, inverses, inverses])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+@pytest.mark.parametrize("axis", [None, 0])
+@pytest.mark.parametrize("source", [lambda x: x, lambda x: mt.ones((3,), "float32")])
+def test_a_fast_take_names_an_index_that_is_out_of_range(source, axis, dtype):
+    x, i = mt.var("x", shape=(3,)), mt.var("i", shape=(20,), dtype=dtype)
+    program = mt.Function([x, i], mt.take(source(x), i, axis=axis, mode="fast"))
+    limits, ones = np.iinfo(dtype), np.ones(3, "float32")
+    runs = [mt.vm.compile(program, target=target).run for target in (None, "llvm")]
+    for run in *runs, partial(mt.evaluate, program):
+        assert run(ones, [0, 2, max(limits.min, -3), 1] * 5).tolist() == [1] * 20
+        for index in [3, limits.max, *([-4, limits.min] if limits.min else [])]:
+            with pytest.raises(mt.EvaluationError, match=f"index {index} is out of range"):
+                run(ones, np.array([0] * 19 + [index], dtype))
+
+
+def test_a_take_that_may_fail_is_not_moved_out_of_its_branches():
+    mod = mt.parse("""fn (%x: Tensor[(3), float32], %i: int32) {
+      add(if (less(%i, 3)) { take(%x, %i, mode="fast") } else { 0f },
+          if (less(%i, 2)) { take(%x, %i, mode="fast") } else { 0f })
+    }""")
+    assert mt.vm.compile(mod).run([1, 2, 3], 7) == 0

@@ -192,7 +192,7 @@ def test_resnet_18():
     for a, b in combinations(executable.plan.buffers, 2):
         apart = a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
         assert apart or a.last < b.first
-    assert repr(executable.plan).splitlines()[1].split() == ["$4", "3-4", "0", "3,211,264"]
+    assert repr(executable.plan).splitlines()[1].split() == ["$5", "4-5", "0", "3,211,264"]
 
 
 def test_a_network_is_emitted_for_aarch64():

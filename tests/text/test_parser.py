@@ -90,6 +90,7 @@ def test_meaning(text, value):
         ("1e99f", "1e99f", "out of range for float32"),
         ("1.5i32", "1.5i32", "Expected a number"),
         ("let %v: flaot32 = %x; %v", "flaot32", "Did you mean float32?"),
+        (f"let %v: Tensor[({10**30}), int8] = %x; %v", "Tensor", "past the limit of 9,223"),
         ("let %v: Tensor[(-1), int8] = %x; %v", "Tensor", "from 0 up"),
         ("exp(%x) /* open", "/*", "never closed"),
         ("meta[relay.Constant][0]", "meta[relay.Constant][0]", "no #[metadata]"),
