@@ -63,11 +63,9 @@ class Diagram(Panel):
 
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
-    across: bool = False
 
     def _dot(self) -> str:
-        direction = "rankdir=LR ranksep=0.5" if self.across else "ranksep=0.3"
-        lines = [f"{direction} nodesep=0.22 node [shape=plain] edge [arrowsize=0.6]"]
+        lines = ["ranksep=0.3 nodesep=0.22 node [shape=plain] edge [arrowsize=0.6]"]
         for i, node in enumerate(self.nodes):
             (width, height), count = node.size, max(1, len(node.ports))
             cell = f'width="{width // count}" height="{height}" fixedsize="true"'
@@ -97,7 +95,7 @@ class Diagram(Panel):
                 )
                 frames.append(Box(left, top, right - left, bottom - top, Look("", PURPLE), 8, 1, 7))
             else:
-                boxes += _box(self.nodes[int(item["name"][1:])], *point(item["pos"]), self.across)
+                boxes += _box(self.nodes[int(item["name"][1:])], *point(item["pos"]))
         arrows = [_arrow(*map(point, edge["pos"].split())) for edge in layout.get("edges", ())]
         return Drawing(width + 2 * _MARGIN, height + 2 * _MARGIN, [*frames, *arrows, *boxes])
 
@@ -126,7 +124,7 @@ def _lay_out(dot: str) -> Any:
     return json.loads(pygraphviz.AGraph(string=dot).draw(format="json0", prog="dot"))
 
 
-def _box(node: Node, x: float, y: float, across: bool) -> list[Shape]:
+def _box(node: Node, x: float, y: float) -> list[Shape]:
     """Draw a node with its centre at (x, y)."""
     (width, height), (state, _), look = node.size, node.mark, node.mark.look
     left, top = x - width / 2, y - height / 2
@@ -143,7 +141,6 @@ def _box(node: Node, x: float, y: float, across: bool) -> list[Shape]:
         ink = "soft" if k < len(node.details) else "text"
         shapes.append(Label(x, first + 14 + 13 * k, line, _DETAIL, ink=ink, centred=True))
     if state:
-        y = top if across else y  # The sign keeps clear of the arrows.
         shapes.append(Box(left - 8, y - 8, 16, 16, Look("", look.hue), 8, 0, 100))
         shapes.append(Label(left, y, look.sign, 12, ink="white", centred=True))
     return shapes
@@ -167,10 +164,8 @@ def diagram(
     nodes: Mapping[Key, str],
     edges: Iterable[tuple[Key, Key]] = (),
     marks: Mapping[Key, MarkLike] | None = None,
-    *,
-    across: bool = False,
 ) -> Panel:
-    """Draw a graph that is not a program, downwards or `across`. It may have cycles.
+    """Draw a graph that is not a program. It may have cycles.
 
     `nodes` maps any key to a label, whose first line is the heading. An edge is a pair of keys.
     """
@@ -179,4 +174,4 @@ def diagram(
     for key, label in nodes.items():
         heading, *details = label.split("\n")
         boxes.append(Node(heading, tuple(details), read.get(key, Mark())))
-    return Diagram(tuple(boxes), tuple(Edge(number[a], number[b]) for a, b in edges), across)
+    return Diagram(tuple(boxes), tuple(Edge(number[a], number[b]) for a, b in edges))

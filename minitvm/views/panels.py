@@ -16,7 +16,7 @@ import numpy as np
 
 from minitvm.errors import plural
 from minitvm.text.values import format_value
-from minitvm.views.drawing import PAGE_WIDTH, Box, Drawing, Label, code_width, png, prose_width
+from minitvm.views.drawing import Box, Drawing, Label, code_width, prose_width
 from minitvm.views.outputs import Bundle, still
 from minitvm.views.states import STATES, Mark, MarkLike, read_mark, read_marks
 
@@ -43,10 +43,6 @@ class Panel(ABC):
     @abstractmethod
     def summary(self) -> str:
         """Say in plain text what the panel shows."""
-
-    def png(self) -> bytes:
-        """Return the picture that a saved notebook holds."""
-        return png(self.drawing(PAGE_WIDTH))[0]
 
     def __repr__(self) -> str:
         return self.summary()

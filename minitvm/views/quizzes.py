@@ -51,9 +51,9 @@ class Quiz(Live):
         self._submit.click()
         return self.panel
 
-    def positions(self, limit: int | None = None) -> list[dict[str, str]]:
+    def positions(self) -> list[dict[str, str]]:
         """List the options, for `move`."""
-        return [{"option": option} for option in self.options][:limit]
+        return [{"option": option} for option in self.options]
 
     def saved(self) -> Panel:
         return column(self.question, *[f"○ {option}" for option in self.options])

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from minitvm.errors import Error, plural
-from minitvm.ir import Call, Expr, Function, IRModule, Type, post_order
+from minitvm.ir import Call, Expr, Function, IRModule, post_order
 from minitvm.views.controls import View, explore, failure, step_slider
-from minitvm.views.graphs import MAX_NODES, Outline, clip, heading, known_types
+from minitvm.views.graphs import MAX_NODES, Outline, clip, heading
 from minitvm.views.panels import Panel, column, legend, listing, row, text
 from minitvm.views.recording import Event, Recording, Visit, inherited
 from minitvm.views.sources import source_text
@@ -26,8 +26,8 @@ def _remembered(visit: Visit) -> bool:
 class _Story:
     """A recording, told one step at a time."""
 
-    def __init__(self, recording: Recording, outline: Outline, types: Mapping[Expr, Type]) -> None:
-        self.recording, self.outline, self.types = recording, outline, types
+    def __init__(self, recording: Recording, outline: Outline) -> None:
+        self.recording, self.outline = recording, outline
         self.hidden = False
         self.visited = {event.visit.node for event in recording.events}
         # An operator has no box, and our own method for it does nothing worth a step.
@@ -145,7 +145,7 @@ class _Story:
             )
         whole = len(self.outline.inputs) <= MAX_NODES
         shown = self.outline.near([event.visit.node], MAX_NODES if whole else 14)
-        picture = self.outline.draw(shown, marks, self.types)
+        picture = self.outline.draw(shown, marks, types={})
         method = column(self._method(event, height), self._result(event))
         return text(sentence, lines=2), picture, method
 
@@ -161,9 +161,7 @@ def _describe(result: object) -> str:
     return clip(repr(result), 200) if plain else f"an object of type {type(result).__name__}"
 
 
-def step(
-    mutator: Any, expr: Expr | IRModule, *, types: bool = False, hide: Collection[str] = ()
-) -> View:
+def step(mutator: Any, expr: Expr | IRModule, *, hide: Collection[str] = ()) -> View:
     """Step through the visits that a mutator or a visitor makes on `expr`, or a module's `main`.
 
     `mutator` is a class or an instance, which is left as it was. Give a list of two, or a mapping
@@ -172,10 +170,10 @@ def step(
     mutators whose source is not to be shown, such as the answer to an exercise.
     """
     root = expr["main"] if isinstance(expr, IRModule) else expr
-    outline, known = Outline(root), known_types(expr) if types else {}
+    outline = Outline(root)
     several = mutator.values() if isinstance(mutator, Mapping) else mutator
     functors = several if isinstance(mutator, Mapping | Sequence) else [mutator]
-    stories = [_Story(Recording(functor, root), outline, known) for functor in functors]
+    stories = [_Story(Recording(functor, root), outline) for functor in functors]
     titles = list(mutator) if isinstance(mutator, Mapping) else [s.recording.name for s in stories]
     for title in hide:
         stories[titles.index(title)].hidden = True

@@ -26,6 +26,10 @@ PANELS = {
 }
 
 
+def picture(panel):
+    return base64.b64decode(panel._repr_mimebundle_()[0]["image/png"])
+
+
 @pytest.mark.parametrize("make", PANELS.values(), ids=PANELS)
 def test_names_stay_text(make, read):
     name = '<b>&"x \\N $\\x$'
@@ -33,7 +37,7 @@ def test_names_stay_text(make, read):
     assert name in read(panel).text
     assert "b" not in read(panel).tags
     assert name in panel.summary()
-    assert panel.png() != make("other").png()
+    assert picture(panel) != picture(make("other"))
 
 
 def test_a_panel_displays_as_html_opaque_picture_and_summary():
@@ -79,7 +83,7 @@ def test_a_table_formats_arrays_with_our_formatter():
     ],
 )
 def test_empty_panels_draw(make):
-    assert make().png().startswith(b"\x89PNG")
+    assert picture(make()).startswith(b"\x89PNG")
 
 
 def test_mistakes_are_named():
@@ -104,7 +108,7 @@ def test_plots_share_no_ids_and_follow_the_theme(read):
 def test_drawing_needs_no_system_fonts_or_programs_and_no_matplotlib(tmp_path):
     program = (
         "import sys, minitvm as mt; from minitvm import views;"
-        "views.graph(mt.exp(mt.var('x'))).png(); assert 'matplotlib' not in sys.modules"
+        "views.graph(mt.exp(mt.var('x')))._repr_mimebundle_(); assert 'matplotlib' not in sys.modules"
     )
     bare = {"PATH": "", "FONTCONFIG_FILE": str(tmp_path / "none.conf")}
     run = subprocess.run([sys.executable, "-c", program], env=bare, capture_output=True, text=True)

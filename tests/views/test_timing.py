@@ -31,7 +31,7 @@ def test_times_are_shown_and_stay_out_of_the_summary(takes):
     assert str(panel) == "Times on this machine, for: <slow>; quick"
     for part in "&lt;slow&gt;", "250 ms", "125 ms", f">{'█' * 30}<", f">{'█' * 15}<":
         assert part in panel.html()
-    assert panel.png().startswith(b"\x89PNG")
+    assert panel._repr_mimebundle_()[0]["image/png"]
 
 
 def test_counts_stay_in_the_summary_and_the_times_beside_them_do_not():
