@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import io
+import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
-from xml.dom import minidom
 
 from PIL import Image
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _DPI = 96
 _INK = "#1f2328"  # A live plot has the theme's colour wherever this one stands.
 _HUES, _MARKERS = [BLUE, ORANGE, GREEN, RED, PURPLE], ["o", "s", "^", "D", "v"]
+_BEFORE_ID = re.compile(r' id="|href="#|url\(#')
 
 LINE_SIGNS = "●■▲◆▼"
 """The markers of a plot's lines, in order, for a table that stands beside it."""
@@ -61,24 +62,15 @@ class Plot(Panel):
         return file
 
     def html(self) -> str:
-        document = minidom.parse(self._save(format="svg", transparent=True))
+        file = self._save(format="svg", transparent=True).read().decode()
         # A style sheet in an SVG applies to the whole page, and the page's SVGs share their ids.
+        picture = re.sub(r"(?s)<(style|metadata)\b.*?</\1>", "", file[file.index("<svg") :])
         prefix = f"mt{uuid.uuid4().hex[:8]}"
-        changes = {
-            "id": ("", prefix),
-            "xlink:href": ("#", f"#{prefix}"),
-            "clip-path": ("#", f"#{prefix}"),
-        }
-        for element in document.getElementsByTagName("*"):
-            if element.tagName in ("style", "metadata") and element.parentNode:
-                element.parentNode.removeChild(element)
-            for name, old in element.attributes.items():
-                new = old.replace(*changes[name], 1) if name in changes else old
-                new = new.replace(_INK, "currentColor").replace(
-                    "fill: url(#", f"fill: url(#{prefix}"
-                )
-                element.setAttribute(name, new)
-        picture = document.getElementsByTagName("svg")[0].toxml()
+
+        def adapt(tag: re.Match[str]) -> str:
+            return _BEFORE_ID.sub(rf"\g<0>{prefix}", tag[0]).replace(_INK, "currentColor")
+
+        picture = re.sub("<[^>]*>", adapt, picture)  # Only tags, so that a label stays as it is.
         label = escape(self.description)
         return f'<div class="mt-plot" role="img" aria-label="{label}">{picture}</div>'
 
