@@ -1,9 +1,9 @@
 """Markdown and code as HTML, with links that lead to pages and headings that can be linked to."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Mapping
+from html import escape, unescape
 
 import mistune
 from pygments import highlight
@@ -63,12 +63,7 @@ class Prose(mistune.HTMLRenderer):
         return code_html(code, info or "text")
 
     def inline_html(self, html: str) -> str:
-        return _few_tags(html)
+        """Keep the tags for folds and keys. Any other is shown as text."""
+        return _ALLOWED_TAG.sub(r"<\1>", escape(unescape(html)))
 
-    def block_html(self, html: str) -> str:
-        return _few_tags(html)
-
-
-def _few_tags(source: str) -> str:
-    """Keep the tags for folds and keys. Any other is shown as text."""
-    return _ALLOWED_TAG.sub(r"<\1>", html.escape(html.unescape(source)))
+    block_html = inline_html

@@ -236,9 +236,6 @@ class Parser:
     def global_var(self, parts: Parts) -> Any:
         return self._shared.setdefault(parts[0].text, GlobalVar(parts[0].text[1:]))
 
-    def no_bindings(self, parts: Parts) -> Parts:
-        return []
-
     def name_node(self, parts: Parts) -> Any:
         lets, name, node = parts
         self._names[name.text] = node
@@ -351,6 +348,9 @@ class Parser:
     def unwrap(self, parts: Parts) -> Any:
         return parts[0]
 
+    def list_of(self, parts: Parts) -> Parts:
+        return parts
+
     # Attributes
 
     def attribute(self, parts: Parts) -> Parts:
@@ -359,12 +359,6 @@ class Parser:
 
     def attributes_by_reference(self, parts: Parts) -> Parts:
         return [Token("NAME", "attrs", parts[0].start), parts[0].text]
-
-    def setting_list(self, parts: Parts) -> Parts:
-        return parts
-
-    def setting_map(self, parts: Parts) -> Parts:
-        return parts  # An attribute cannot be a dict, so this stays a list of [key, value].
 
     def entry(self, parts: Parts) -> Parts:
         key, _, value = parts

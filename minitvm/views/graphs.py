@@ -16,7 +16,6 @@ from minitvm.ir import (
     Let,
     Op,
     TensorType,
-    Tuple,
     TupleGetItem,
     Type,
     Var,
@@ -91,9 +90,7 @@ def _inputs(node: Expr, marks: Mapping[Expr, Mark]) -> list[tuple[str, Expr]]:
             return [("var", node.var), ("value", node.value), ("body", node.body)]
         case If():
             return list(zip(("cond", "then", "else"), node.children(), strict=True))
-        case Tuple() | TupleGetItem():
-            return [("", child) for child in node.children()]
-    return []
+    return [("", child) for child in node.children()]
 
 
 class Outline:

@@ -200,9 +200,7 @@ class Table(Panel):
 
     def html(self) -> str:
         def cell(words: str, mark: Mark | None) -> str:
-            if mark is None:
-                return _tinted("th", Mark(), escape(words))
-            return _tinted("td", mark, escape(words))
+            return _tinted("th" if mark is None else "td", mark or Mark(), escape(words))
 
         rows = "".join(f"<tr>{''.join(cell(*each) for each in row)}</tr>" for row in self.rows)
         return f'<div class="mt-scroll"><table class="mt-table">{rows}</table></div>'
