@@ -87,24 +87,24 @@ def bisect(
             frames = (
                 [] if isinstance(error, OutOfSteps | RecursionError) else learners_frames(error)
             )
-            rows = [{"Program": show(mod)}, *quote(frames[-1:]), {"Error": error_text(error)}]
-            return Finding(False, f"`{step.name}`{place} raises.", rows, step.name, "raises", mod)
+            crash: Fault = "raises", "raises", [*quote(frames[-1:]), {"Error": error_text(error)}]
+            return _accuse(step.name, place, mod, {"Program": show(mod)}, crash)
         if fault := _fault(after, signature, trials, reached):
-            symptom, verb, evidence = fault
-            headline = f"`{step.name}`{place} {verb}."
-            return Finding(
-                False, headline, [_before_and_after(mod, after), *evidence], step.name, symptom, mod
-            )
+            return _accuse(step.name, place, mod, _before_and_after(mod, after), fault)
         stages.append(mod := after)
     covered = [coverage(s.name, stages[i], stages[i + 1], reached) for i, s in enumerate(steps)]
     if target is not None:
         executable, compiled = _machine_code(mod, target, reached)
         if fault := _wrong_value(mod, trials, lambda args: executable.run(*args)):
-            symptom, verb, evidence = fault
-            rows = [{"Program": show(mod)}, *evidence]
-            return Finding(False, f"`llvm` {verb}.", rows, "llvm", symptom, mod)
+            return _accuse("llvm", "", mod, {"Program": show(mod)}, fault)
         covered.append(compiled)
     return _all_clear(covered, doubt)
+
+
+def _accuse(name: str, place: str, mod: IRModule, shown: Row, fault: Fault) -> Finding:
+    """Report a fault of the pass that was given `mod`."""
+    symptom, verb, evidence = fault
+    return Finding(False, f"`{name}`{place} {verb}.", [shown, *evidence], name, symptom, mod)
 
 
 def _machine_code(mod: IRModule, target: Target, reached: set[Expr]) -> tuple[Executable, Coverage]:

@@ -30,6 +30,7 @@ from minitvm.ir import (
     Var,
 )
 from minitvm.ir.scopes import Scopes
+from minitvm.ir.types import Dim, is_static
 
 T = TypeVar("T")
 Move = Callable[["Builder"], None]
@@ -68,14 +69,14 @@ class Builder:
             raise TypeCheckError("There is nothing to choose from.")
         return options[next(self._bytes) % len(options)]
 
-    def recent(self, fits: Callable[[Type], bool] = lambda _: True) -> Expr:
+    def recent(self, kind: type[Type] = Type) -> Expr:
         """Choose a value in scope. Favouring the latest keeps most of the program in use."""
-        values = [value for value in reversed(self.scope) if fits(self.type(value))]
+        values = [value for value in reversed(self.scope) if isinstance(self.type(value), kind)]
         return self.pick(values[:1] * len(values) + values)
 
     def tensor(self) -> tuple[Expr, TensorType]:
         """Choose a tensor in scope."""
-        value = self.recent(lambda its_type: isinstance(its_type, TensorType))
+        value = self.recent(TensorType)
         its_type = self.type(value)
         assert isinstance(its_type, TensorType)
         return value, its_type
@@ -143,13 +144,17 @@ class Builder:
             self.scope, self.lets, self.moves, self._bytes = outer
 
 
-def at_run_time(of: Type) -> Type:
-    """Replace each `?` with the extent that it has on random inputs."""
+def map_dims(of: Type, change: Callable[[Dim], Dim]) -> Type:
+    """Change each extent within a type."""
     match of:
         case TupleType(fields):
-            return TupleType(map(at_run_time, fields))
-        case FuncType(arg_types, ret_type):
-            return FuncType(map(at_run_time, arg_types), at_run_time(ret_type))
-        case TensorType(shape, dtype) if None in shape:
-            return TensorType([UNKNOWN_EXTENT if dim is None else dim for dim in shape], dtype)
-    return of
+            return TupleType([map_dims(field, change) for field in fields])
+        case FuncType(args, result):
+            return FuncType([map_dims(arg, change) for arg in args], map_dims(result, change))
+    assert isinstance(of, TensorType)
+    return TensorType(map(change, of.shape), of.dtype)
+
+
+def at_run_time(of: Type) -> Type:
+    """Replace each `?` with the extent that it has on random inputs."""
+    return of if is_static(of) else map_dims(of, lambda dim: UNKNOWN_EXTENT if dim is None else dim)

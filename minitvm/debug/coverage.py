@@ -46,7 +46,8 @@ class Coverage(NamedTuple):
 
 def coverage(name: str, before: IRModule, after: IRModule, reached: set[Expr]) -> Coverage:
     """Set what a pass changed against the nodes that the interpreter reached."""
-    changed = changes(before, after).nodes()
+    removed, added, rewired = changes(before, after)
+    changed = [*removed, *added, *rewired]
     return Coverage(name, changed, [node for node in changed if node in reached])
 
 

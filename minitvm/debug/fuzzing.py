@@ -34,18 +34,16 @@ def fuzz(
     try_on = partial(bisect, passes=a_pass, target=target)
     conclusive_runs: list[tuple[Coverage, ...]] = []
     for number in range(1, count + 1):
+        source = f"random program {number}"
         if start is None:
             mod = random_program(seed * count + number, features)
         elif number == 1:
-            mod = as_module(start)
+            source, mod = "your program", as_module(start)
         else:
             mod = variation(as_module(start), seed * count + number, features)
         first = try_on(mod)
         if not first.passed:
             smallest = try_on(_reduced(mod, try_on, first))
-            source = (
-                "your program" if start is not None and number == 1 else f"random program {number}"
-            )
             return replace(smallest, rows=[f"Found on {source}, and then reduced.", *smallest.rows])
         if first.conclusive:
             conclusive_runs.append(first.coverage)

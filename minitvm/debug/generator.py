@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from minitvm import ops
 from minitvm.debug import operator_moves
-from minitvm.debug.builder import Builder, Move, at_run_time
+from minitvm.debug.builder import Builder, Move, at_run_time, map_dims
 from minitvm.debug.values import UNKNOWN_EXTENT
 from minitvm.errors import suggest
 from minitvm.ir import (
@@ -57,14 +57,8 @@ def _annotation(b: Builder, of: Type) -> Type:
     """Write a type down. With `annotations`, a `?` may come or go wherever that stays true."""
     if _alias not in b.moves:
         return of
-    match of:
-        case TupleType(fields):
-            return TupleType([_annotation(b, field) for field in fields])
-        case FuncType(arg_types, ret_type):
-            return FuncType([_annotation(b, arg) for arg in arg_types], _annotation(b, ret_type))
-    assert isinstance(of, TensorType)
     either = [None, UNKNOWN_EXTENT]
-    return TensorType([b.pick(either) if dim in either else dim for dim in of.shape], of.dtype)
+    return map_dims(of, lambda dim: b.pick(either) if dim in either else dim)
 
 
 def _let(b: Builder, value: Expr | None = None) -> None:
@@ -76,7 +70,7 @@ def _let(b: Builder, value: Expr | None = None) -> None:
 
 def _alias(b: Builder) -> None:
     """Give a function an annotated name, and call it both with that name and without."""
-    function = b.recent(lambda its_type: isinstance(its_type, FuncType))
+    function = b.recent(FuncType)
     b.bind(b.var("f", _annotation(b, b.type(function))), function)
     _call(b, b.scope[-1])
     _call(b, function)
@@ -120,14 +114,14 @@ def _tuple(b: Builder) -> None:
 
 
 def _field(b: Builder) -> None:
-    value = b.recent(lambda its_type: isinstance(its_type, TupleType))
+    value = b.recent(TupleType)
     its_type = b.type(value)
     assert isinstance(its_type, TupleType)
     b.add(value[b.pick(range(len(its_type.fields)))])
 
 
 def _call(b: Builder, callee: Expr | None = None) -> None:
-    callee = callee or b.recent(lambda its_type: isinstance(its_type, FuncType))
+    callee = callee or b.recent(FuncType)
     its_type = b.type(callee)
     assert isinstance(its_type, FuncType)
     b.add(Call(callee, [b.like(arg) for arg in its_type.arg_types]))

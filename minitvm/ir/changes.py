@@ -25,10 +25,6 @@ class Changes(NamedTuple):
     added: list[Expr]
     rewired: dict[Expr, Expr]
 
-    def nodes(self) -> list[Expr]:
-        """List every node that the change touched, old or new. A rewired one counts once."""
-        return [*self.removed, *self.added, *self.rewired]
-
 
 def changes(before: IRModule, after: IRModule) -> Changes:
     """Find the nodes that were removed, added or rewired."""
