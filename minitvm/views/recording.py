@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ def inherited(method: Any) -> bool:
 
 @dataclass(eq=False)
 class Visit:
-    """One call of `visit`. `line` is the last line that its method ran."""
+    """One call of `visit`. Its method last ran `line`, and `asked` to visit those nodes."""
 
     node: Expr
     method: Any
@@ -36,6 +36,7 @@ class Visit:
     dispatched: bool = False
     line: int | None = None
     result: object = None
+    asked: set[Expr] = field(default_factory=set)
 
 
 class Event(NamedTuple):
@@ -100,6 +101,8 @@ class Recording:
             raise CutOff(f"Stopped after {MAX_STEPS:,} starts and ends of visits.")
         visit = Visit(node, method, node in functor.memo_map)
         self.events.append(Event("start", visit))
+        if self._stack:
+            self._stack[-1].asked.add(node)
         self._stack.append(visit)
         try:
             visit.result = method(node, *args, **named)

@@ -1,6 +1,5 @@
 """Stepping through the visits of a mutator or a visitor."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -45,16 +44,6 @@ class _Story:
             for event, following in zip(events, [*events[1:], None], strict=True)
             if following != Event("end", event.visit)
         ]
-        self.asked: dict[Visit, set[Expr]] = defaultdict(set)
-        under_way: list[Visit] = []
-        for kind, visit in recording.events:
-            if kind == "start":
-                if under_way:
-                    self.asked[under_way[-1]].add(visit.node)
-                under_way.append(visit)
-            elif kind == "end":
-                while under_way.pop() is not visit:  # A method caught an inner visit's exception.
-                    pass
         methods = {visit.method for _, visit in self.steps if not _remembered(visit)}
         self.sources = {method: source_text(method) for method in methods}
 
@@ -97,7 +86,7 @@ class _Story:
         return f"Finished {name}{outcome}{self._skipped(visit)}"
 
     def _skipped(self, visit: Visit) -> str:
-        node, asked = visit.node, self.asked[visit]
+        node, asked = visit.node, visit.asked
         if isinstance(node, Call):
             parts = [f"argument {i}" for i, arg in enumerate(node.args, 1) if arg not in asked]
         elif isinstance(node, Function):

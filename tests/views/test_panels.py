@@ -108,7 +108,8 @@ def test_plots_share_no_ids_and_follow_the_theme(read):
 def test_drawing_needs_no_system_fonts_or_programs_and_no_matplotlib(tmp_path):
     program = (
         "import sys, minitvm as mt; from minitvm import views;"
-        "views.graph(mt.exp(mt.var('x')))._repr_mimebundle_(); assert 'matplotlib' not in sys.modules"
+        "views.graph(mt.exp(mt.var('x')))._repr_mimebundle_();"
+        "assert 'matplotlib' not in sys.modules"
     )
     bare = {"PATH": "", "FONTCONFIG_FILE": str(tmp_path / "none.conf")}
     run = subprocess.run([sys.executable, "-c", program], env=bare, capture_output=True, text=True)
