@@ -57,12 +57,7 @@ class Finding(Report):
 
 
 def bisect(
-    mod: IRModule | Expr,
-    passes: Any,
-    inputs: Inputs = None,
-    seed: int = 0,
-    *,
-    target: Target = None,
+    mod: IRModule | Expr, passes: Any, inputs: Inputs = None, *, target: Target = None
 ) -> Finding:
     """Name the first pass that raises, or leaves a program ill formed or of another type or value.
 
@@ -77,7 +72,7 @@ def bisect(
     steps = flatten(passes)
     signature = infer_type(mod)[mod["main"]]
     stages, reached = [mod], set[Expr]()
-    trials, doubt = _trials(RecordingInterpreter(mod, reached), inputs, seed)
+    trials, doubt = _trials(RecordingInterpreter(mod, reached), inputs)
     for number, step in enumerate(steps, 1):
         place = f" (pass {number} of {len(steps)})" if len(steps) > 1 else ""
         try:
@@ -135,7 +130,7 @@ def _all_clear(covered: list[Coverage], doubt: list[Row]) -> Finding:
     return Finding(True, headline, rows, conclusive=conclusive, coverage=tuple(covered))
 
 
-def _trials(recorder: RecordingInterpreter, inputs: Inputs, seed: int) -> tuple[Trials, list[Row]]:
+def _trials(recorder: RecordingInterpreter, inputs: Inputs) -> tuple[Trials, list[Row]]:
     """Run the program as it was. Also give the reason, if there is one, to doubt these trials."""
     mod = recorder.mod
     trials: Trials = []
@@ -145,7 +140,7 @@ def _trials(recorder: RecordingInterpreter, inputs: Inputs, seed: int) -> tuple[
     # Beside the user's inputs, random ones only serve to show that the result can vary.
     runner = recorder if inputs is None else RecordingInterpreter(mod, set())
     try:
-        samples = [random_inputs(mod, seed * TRIALS + trial) for trial in range(TRIALS)]
+        samples = [random_inputs(mod, seed) for seed in range(TRIALS)]
         random = [(args, runner.run(args)) for args in samples]
     except EvaluationError as error:
         why = "The program does not run on random inputs, so its value was not compared"
