@@ -25,19 +25,16 @@ class Task(NamedTuple):
 class Cell(NamedTuple):
     """A cell's code, which is empty for prose, and the `exercises` that its tags name.
 
+    Its `outline` is the code, apart from comments and layout.
     It is `original` if its id fits its text, as in every edition of ours until someone edits it.
     It is `ticked` if it was saved with a check's ✓ under it.
     """
 
     code: str
+    outline: str
     exercises: list[str]
     original: bool
     ticked: bool
-
-    @property
-    def outline(self) -> str:
-        """The code, apart from comments and layout."""
-        return _outline(self.code)
 
 
 def read_cells(file: Traversable) -> list[Cell]:
@@ -50,7 +47,7 @@ def _describe(cell: Json) -> Cell:
     parts = [tag.partition(":") for tag in tags(cell)]
     exercises = [id for role, _, id in parts if role in ROLES]
     ticked = "✓ Passed" in str(cell.get("outputs"))
-    return Cell(code, exercises, cell.get("id") == cell_id(cell["source"]), ticked)
+    return Cell(code, _outline(code), exercises, cell.get("id") == cell_id(cell["source"]), ticked)
 
 
 @functools.cache  # Most cells are the same in every student's copy.

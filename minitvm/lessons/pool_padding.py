@@ -68,6 +68,11 @@ class Row(NamedTuple):
         """The window, as the compiler describes it."""
         return Window(self.size, self.stride, 1, self.head, self.tail, self.ceil_mode)
 
+    @property
+    def windows(self) -> list[range]:
+        """The cells that the window reads at each of its positions."""
+        return _cells_by_position(self.window, len(self.values))
+
     def run(self, op: mt.Op, dtype: Any = "float32") -> Array:
         """Pool the row with an operator, as an image that is one cell high."""
         image = mt.const(np.asarray(self.values, dtype).reshape(1, 1, 1, -1))
@@ -110,7 +115,7 @@ def read_source() -> Quiz:
 
 def _draw(**settings: Any) -> views.Panel:
     row = Row([2, 4, 6, 8, 10], **settings)
-    extent, windows = len(row.values), _cells_by_position(row.window, len(row.values))
+    extent, windows = len(row.values), row.windows
     layout = (extent, row.head, row.tail, row.count_include_pad)
     axis = range(-row.head, max(windows[-1].stop, extent + row.tail))
     kinds = ["in" if 0 <= c < extent else "pad" if c < extent + row.tail else "extra" for c in axis]
@@ -160,10 +165,7 @@ def _judge(count: Count, row: Row) -> None:
     require(numbers, "Return one number for each window.", your_divisors=divisors)
     actual = row.run(avg_pool2d(count))
     right = np.allclose(actual, expected, equal_nan=True)
-    evidence = {
-        "windows": _cells_by_position(row.window, len(row.values)),
-        "your_divisors": divisors,
-    }
+    evidence = {"windows": row.windows, "your_divisors": divisors}
     require(right, "An average is wrong.", expected=expected, actual=actual, **evidence)
 
 
@@ -233,10 +235,8 @@ def _judge_max_pool(max_pool: Callable[..., Array], args: tuple[Array, int, int,
 
 def _meets_input(row: Row) -> bool:
     """Tell whether every window of `ceil_mode` holds at least one cell of the input."""
-    extent, window = len(row.values), row._replace(ceil_mode=True).window
-    return all(
-        cells.stop > 0 and cells.start < extent for cells in _cells_by_position(window, extent)
-    )
+    windows = row._replace(ceil_mode=True).windows
+    return all(cells.stop > 0 and cells.start < len(row.values) for cells in windows)
 
 
 def _extremes(dtype: str) -> Array:

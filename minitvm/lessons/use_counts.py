@@ -339,17 +339,14 @@ def _judge_copies(copies: Callable[[mt.Expr], Any], expr: mt.Expr) -> None:
     require(not missing, "Each node needs a key, operators included.", missing=missing)
     extra = found.keys() - set(order)
     require(not extra, "The keys must be the program's own nodes.", other_keys=extra)
-    users: dict[mt.Expr, list[mt.Expr]] = {node: [] for node in order}
-    for user in order:
-        for child in user.children():
-            users[child].append(user)
-    # Only the right numbers balance at every node. Go from the top, to report the first mistake.
-    for node in reversed(order):
-        due = (node is expr) + sum(int(found[user]) for user in users[node])
-        if found[node] != due:
+    due = Counter([expr])
+    for node in reversed(order):  # From the top, so a node's users have all been counted.
+        if found[node] != due[node]:
             name, lines = _name_and_lines(node, expr)
-            evidence = {"The node": lines, "Expected": str(due), "Actual": show(found[node])}
+            evidence = {"The node": lines, "Expected": str(due[node]), "Actual": show(found[node])}
             raise Wrong(f"A node `{name}` has the wrong number of copies.", evidence)
+        for child in node.children():
+            due[child] += due[node]
 
 
 _NEGATED = -_X

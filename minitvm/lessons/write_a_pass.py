@@ -184,22 +184,18 @@ _FUSING = {
 _PROGRAMS = programs(["constants", "dtypes", "let"])
 
 
-def _check(word: str, answer: str, judge: Judge, bodies: Mapping[str, str], base: Any) -> Check:
+def _check(
+    word: str, answer: str, judge: Judge, bodies: Mapping[str, str], base: Any = mt.ExprMutator
+) -> Check:
     cases, kind = _cases(bodies), type[base]
     return Check(f"write_a_pass.{word}", answer, judge, cases, _PROGRAMS, examples=30, kind=kind)
 
 
 check_count = _check("count", "CountCalls", _judge_count, _COUNTING, mt.ExprVisitor)
-check_fold = _check("fold", "Fold", _judge_fold, _FOLDING, mt.ExprMutator)
-check_wrap = _check(
-    "wrap", "Wrap", _fusion_judge(chains=False, may_repeat=False), _FUSING, mt.ExprMutator
-)
-check_chain = _check(
-    "chain", "FuseChains", _fusion_judge(chains=True, may_repeat=True), _FUSING, mt.ExprMutator
-)
-check_shared = _check(
-    "shared", "Fuse", _fusion_judge(chains=True, may_repeat=False), _FUSING, mt.ExprMutator
-)
+check_fold = _check("fold", "Fold", _judge_fold, _FOLDING)
+check_wrap = _check("wrap", "Wrap", _fusion_judge(chains=False, may_repeat=False), _FUSING)
+check_chain = _check("chain", "FuseChains", _fusion_judge(chains=True, may_repeat=True), _FUSING)
+check_shared = _check("shared", "Fuse", _fusion_judge(chains=True, may_repeat=False), _FUSING)
 
 
 def read_source() -> Quiz:

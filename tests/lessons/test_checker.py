@@ -10,11 +10,11 @@ import pytest
 from hypothesis import strategies as st
 
 import minitvm as mt
+from minitvm.budget import OutOfSteps
 from minitvm.lessons import checker, expect_error, try_out
 from minitvm.lessons.checker import (
     Budget,
     Check,
-    OutOfSteps,
     Pin,
     Report,
     Wrong,

@@ -1,6 +1,6 @@
 """Lesson 18, the bug hunt: the three checks. `stages.py` and `faults.py` give the answers away."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import minitvm as mt
@@ -44,6 +44,8 @@ class _ChainedCheck(Check):
 
     earlier: Check | None = None
     closing: str = ""
+    kind: Any = field(default=Answer, kw_only=True)
+    steps: int = field(default=1_000_000, kw_only=True)
 
     def _assess(self, candidate: Answer) -> Report:
         # An answer whose program shows its stage's fault stays right when the number is changed.
@@ -124,13 +126,11 @@ def _judge_fix(answer: Answer, case: mt.IRModule | None) -> None:
         require(works, message, program=EASY_WORK, a_right_stage_needs=enough, yours_needs=yours)
 
 
-_SHARED: dict[str, Any] = {"kind": Answer, "steps": 1_000_000}
 check_stage = _ChainedCheck(
     "bug_hunt.stage",
     "diagnosis",
     _judge_stage,
     closing="That is the faulty stage of number {0}.",
-    **_SHARED,
 )
 check_program = _ChainedCheck(
     "bug_hunt.program",
@@ -138,7 +138,6 @@ check_program = _ChainedCheck(
     _judge_program,
     earlier=check_stage,
     closing="It shows the fault of number {0}.",
-    **_SHARED,
 )
 check_fix = _ChainedCheck(
     "bug_hunt.fix",
@@ -149,5 +148,4 @@ check_fix = _ChainedCheck(
     examples=15,
     earlier=check_program,
     closing="Number {0} is solved. Its fault was a variation on lesson {1}'s.",
-    **_SHARED,
 )

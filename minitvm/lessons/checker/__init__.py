@@ -43,7 +43,7 @@ Where the learner writes a test, the judge is `lambda version, test: test(versio
   `with expect_error(mt.TypeCheckError):` shows an error that is meant to happen.
 """
 
-from minitvm.budget import Budget, OutOfSteps
+from minitvm.budget import Budget
 from minitvm.debug.report import Report
 from minitvm.lessons.checker.attempt import expect_error, try_out
 from minitvm.lessons.checker.exercise import Check, Exercise, Pin
@@ -53,7 +53,6 @@ __all__ = [
     "Budget",
     "Check",
     "Exercise",
-    "OutOfSteps",
     "Pin",
     "Report",
     "Wrong",
