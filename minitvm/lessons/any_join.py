@@ -14,7 +14,7 @@ from minitvm import views
 from minitvm.infer import TypeInferencer
 from minitvm.ir.types import Dim, Shape, Type, compatible
 from minitvm.lessons.checker import Check, Pin, agrees_with
-from minitvm.views.quizzes import Quiz
+from minitvm.lessons.questions import ask
 
 
 class KeepsKnownExtents(TypeInferencer):
@@ -33,38 +33,32 @@ def _type_of_if(inferencer: type[TypeInferencer], a: Type, b: Type) -> Type:
     return inferencer().infer(choice)[choice]
 
 
-def predict() -> Quiz:
-    """Ask what else the wrong type can do."""
-    options = {
+predict = ask(
+    "Another program adds that same `if` to a tensor of shape `(6)`. We mean to run it with "
+    "`%c` false and six elements in `%b`. What does the old inference do?",
+    {
         "It refuses the program": "Yes. It believes that the `if` has 3 elements, and those cannot "
         "be added to 6. So the same fault can also turn away a program that works.",
         "It gives the sum the shape `(6)`": "No, although it should. The shape rule of `add` is "
         "never told about the `?`. It sees only the type of the `if`, which says 3.",
         "It gives the sum the shape `(3)`": "No. The shape rule of `add` looks at both of its "
         "arguments. Can a vector of 3 be added to a vector of 6?",
-    }
-    question = (
-        "Another program adds that same `if` to a tensor of shape `(6)`. We mean to run it with "
-        "`%c` false and six elements in `%b`. What does the old inference do?"
-    )
-    return views.quiz(question, options, answer="It refuses the program")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask how `join` gets from a tuple down to the extents."""
-    options = {
+read_source = ask(
+    "One branch returns a tuple of two tensors, with the shapes `(3)` and `(2, 5)`. The other "
+    "returns a tuple with `(?)` and `(2, 5)`. How many times is `join_dim` called?",
+    {
         "Never": "No. The case for tuples calls `join` again on each pair of fields, and those "
         "are tensors.",
         "Once": "No. Only one pair of extents differs, but nothing here skips the equal ones.",
         "Twice": "No. It is `join` that runs once for each field. What does that do with a matrix?",
         "Three times": "Yes. `join` calls itself on each pair of fields, and then calls "
         "`join_dim` for every axis: once for the vectors, and twice for the matrices.",
-    }
-    question = (
-        "One branch returns a tuple of two tensors, with the shapes `(3)` and `(2, 5)`. The other "
-        "returns a tuple with `(?)` and `(2, 5)`. How many times is `join_dim` called?"
-    )
-    return views.quiz(question, options, answer="Three times")
+    },
+)
 
 
 _SIZES = range(1, 5)

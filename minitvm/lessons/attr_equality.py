@@ -12,9 +12,9 @@ import minitvm as mt
 from minitvm import views
 from minitvm.lessons.checker import Check, Pin, compare, require
 from minitvm.lessons.checker.judging import fresh
+from minitvm.lessons.questions import ask
 from minitvm.text.printer import setting_text
 from minitvm.text.values import format_value
-from minitvm.views.quizzes import Quiz
 
 Equality = Callable[[Any, Any], bool]
 
@@ -52,9 +52,11 @@ class CSE(mt.transform.EliminateCommonSubexpr):
         return a.keys() == b.keys() and all(self.equal(b[name], a[name]) for name in a)
 
 
-def predict() -> Quiz:
-    """Ask what the other order gives."""
-    options = {
+predict = ask(
+    "Suppose that we swap the two sums, so that the pass meets the split at `[1]` first, and "
+    "the split into `2` second. The program should now give (1, 3). What does it give after "
+    "the faulty pass?",
+    {
         "(1, 1)": "You would get that if the two splits were merged again. In this order, the "
         "pass leaves both of them alone.",
         "(3, 3)": "A merge keeps the earlier call, and that is now the split at `[1]`. So a merge "
@@ -63,13 +65,8 @@ def predict() -> Quiz:
         "table below shows why the order matters.",
         "A type error": "Each first part is summed to a single number. So the types would fit "
         "even if the splits were merged.",
-    }
-    question = (
-        "Suppose that we swap the two sums, so that the pass meets the split at `[1]` first, and "
-        "the split into `2` second. The program should now give (1, 3). What does it give after "
-        "the faulty pass?"
-    )
-    return views.quiz(question, options, answer="(1, 3)")
+    },
+)
 
 
 _SPLIT_SETTINGS = {setting_text(cuts): cuts for cuts in [1, 2, 4, (1,), (2,), (1, 3)]}
@@ -116,18 +113,18 @@ def investigate() -> views.View:
     )
 
 
-def read_source() -> Quiz:
-    """Ask which attributes the compiler's `attrs_key` finds equal."""
-    answer = "`{'axis': 1, 'keepdims': True}` and `{'keepdims': True, 'axis': 1}`"
-    options = {
+read_source = ask(
+    "Which two sets of attributes get the same key?",
+    {
         "`{'axis': 1}` and `{'axis': 1.0}`": "Python's `==` finds these equal. But `repr` writes "
         "`1` for one and `1.0` for the other, so the keys differ.",
-        answer: "Yes. `sorted` puts the names in one order before they are written out, so the "
-        "order in which you gave them makes no difference.",
+        "`{'axis': 1, 'keepdims': True}` and `{'keepdims': True, 'axis': 1}`": "Yes. `sorted` puts "
+        "the names in one order before they are written out, so the order in which you gave them "
+        "makes no difference.",
         "`{'axis': (0, 1)}` and `{'axis': (1, 0)}`": "`sorted` only puts the attributes in order "
         "of their names. It leaves the numbers inside a value as they are.",
-    }
-    return views.quiz("Which two sets of attributes get the same key?", options, answer)
+    },
+)
 
 
 def _list_count(a: Any, b: Any) -> int:

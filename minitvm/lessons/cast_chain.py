@@ -12,7 +12,7 @@ import minitvm as mt
 from minitvm import debug, views
 from minitvm.ir.types import DTYPES, Array, is_float, is_integer
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
-from minitvm.views.quizzes import Quiz
+from minitvm.lessons.questions import ask
 
 Rule = Callable[[str, str, str], bool]
 INT, UINT, FLOAT = range(3)
@@ -109,21 +109,18 @@ def _run_both_ways(
     return mt.evaluate(chain, data), mt.evaluate(Simplify(rule)(chain), data)
 
 
-def predict() -> Quiz:
-    """Ask whether the faulty pass drops every cast that loses something."""
-    options = {
+predict = ask(
+    "Suppose that the program casts to `int8` in place of `bool`, and then back to `int32`. "
+    "An `int8` holds −128 to 127. What does the input 300 give after the faulty pass?",
+    {
         "300: the cast to int8 is dropped too": "That is a fair guess, but the pass is not so "
         "careless. It keeps this cast.",
         "44: the cast to int8 stays": "Yes. The pass sees that `int8` is too narrow, and 300 wraps "
         "round to 300 − 256. So why does it not see that `bool` is narrower still?",
         "127: the cast to int8 stays": "The cast does stay. But a number that is too large does "
         "not stop at the limit: it wraps round.",
-    }
-    question = (
-        "Suppose that the program casts to `int8` in place of `bool`, and then back to `int32`. "
-        "An `int8` holds −128 to 127. What does the input 300 give after the faulty pass?"
-    )
-    return views.quiz(question, options, answer="44: the cast to int8 stays")
+    },
+)
 
 
 def _draw(rule: Rule, source: str, middle: str, target: str) -> views.Panel:
@@ -167,20 +164,18 @@ def investigate() -> views.View:
     )
 
 
-def read_source() -> Quiz:
-    """Ask in which chain the compiler's `can_skip` keeps the middle cast."""
-    answer = "`int16 → float32 → int8`"
-    options = {
+read_source = ask(
+    "In which of these chains does our compiler keep the middle cast?",
+    {
         "`int16 → int32 → int8`": "The middle is no float, so `via_float` is false and the cast "
         "goes. A number such as 300 wraps round to 44 either way.",
         "`int16 → float32 → int32`": "Here `via_float` is true. But `int32` holds every `int16`, "
         "so the last line still lets the cast go.",
-        answer: "Yes. `via_float` is true, and `int8` cannot hold every `int16`. The cast of 300.0 "
-        "to `int8` is undefined, and our compiler takes care not to change even what your machine "
-        "makes of that.",
-    }
-    question = "In which of these chains does our compiler keep the middle cast?"
-    return views.quiz(question, options, answer)
+        "`int16 → float32 → int8`": "Yes. `via_float` is true, and `int8` cannot hold every "
+        "`int16`. The cast of 300.0 to `int8` is undefined, and our compiler takes care not to "
+        "change even what your machine makes of that.",
+    },
+)
 
 
 def _judge_case(rule: Rule, case: tuple[Any, ...]) -> None:

@@ -14,8 +14,8 @@ import minitvm as mt
 from minitvm import views
 from minitvm.errors import plural
 from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
+from minitvm.lessons.questions import ask
 from minitvm.text.dump import PRINTERS, PrinterTable, dumps
-from minitvm.views.quizzes import Quiz
 
 Bare = mt.Expr | mt.Type | None
 
@@ -77,27 +77,27 @@ def merge_subtractions(program: Handle) -> Handle:
     return Handle(held["data"] - mt.const(held["first"].data + held["second"].data))
 
 
-def diagnose() -> Quiz:
-    """Ask what the dumps of the pass's variables prove."""
-    answer = "It picks up the same constant twice"
-    replies = {
+diagnose = ask(
+    "What is wrong with the pass?",
+    {
         "It subtracts the constants, where it should add them": "In that case `first` would be "
         "`dark`, which is [30, 60]. Look at its dump again.",
-        answer: "Yes. `first` should be `dark`, and it is `mean`. The addition is right, but it is "
-        "given the wrong node. Only a look inside the pass could tell you that.",
+        "It picks up the same constant twice": "Yes. `first` should be `dark`, and it is `mean`. "
+        "The addition is right, but it is given the wrong node. Only a look inside the pass could "
+        "tell you that.",
         "It loses the variable": "`data` is `Var(pixels, ...)`, as it should be.",
-    }
-    return views.quiz("What is wrong with the pass?", replies, answer)
+    },
+)
 
 
-def predict() -> Quiz:
-    """Ask how a dump shows a node that is used twice."""
-    replies = {
+predict = ask(
+    "How often does `Var(x` appear in the dump of `z`?",
+    {
         "Once": "There is only one `x`. But a dump has no way to say 'the same node as before'.",
         "Twice": "That would need a label for `y`, like `%0` in the text. A dump has no labels.",
         "Four times": "Yes. `y` is written out for each of its two uses, and holds `x` twice.",
-    }
-    return views.quiz("How often does `Var(x` appear in the dump of `z`?", replies, "Four times")
+    },
+)
 
 
 def _trace(node: object, kinds: Iterable[type], steps: float = inf) -> tuple[str, list[object]]:
@@ -250,16 +250,13 @@ check_transfer = Check(
 )
 
 
-def read_source() -> Quiz:
-    """Ask whether an entry in the table serves a subclass too."""
-    replies = {
+read_source = ask(
+    "Your table has an entry for `Clamp`. Someone writes `class Tight(Clamp)`, and adds no "
+    "entry. How does a `Tight` come out?",
+    {
         "Like a `Clamp`": "A method would be inherited. But look at how the first `if` asks.",
         "As `Tight(0x...)`": "Yes. `type(piece) in table` asks for the very class, so a subclass "
         "falls through to the `else`, and needs an entry of its own.",
         "It raises a `KeyError`": "The table is read only after the `in` has found the class.",
-    }
-    question = (
-        "Your table has an entry for `Clamp`. Someone writes `class Tight(Clamp)`, and adds no "
-        "entry. How does a `Tight` come out?"
-    )
-    return views.quiz(question, replies, "As `Tight(0x...)`")
+    },
+)

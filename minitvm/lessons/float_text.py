@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import minitvm as mt
 from minitvm import views
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
+from minitvm.lessons.questions import ask
 from minitvm.text.parser import Parser
-from minitvm.views.quizzes import Quiz
 
 SUFFIXES = {"float16": "f16", "float32": "f", "float64": "f64"}
 
@@ -104,9 +104,10 @@ def _exact_text(value: Any) -> str:
     return f"{value.dtype} {value.tolist()!r}"
 
 
-def predict() -> Quiz:
-    """Ask which floats survive."""
-    options = {
+predict = ask(
+    "Before the commit, only one of these `float32` values can be printed and then read back "
+    "unchanged. Which one?",
+    {
         "Minus infinity": "It is printed as `-inff`, and the parser refuses that just as it "
         "refused `inff`.",
         "NaN": "NaN, or 'not a number', is printed as `nanf`. The parser takes that for a name.",
@@ -114,12 +115,8 @@ def predict() -> Quiz:
         "see which with the slider below.",
         "0.1": "Yes. No float is exactly 0.1, but the text `0.1f` leads back to the very float "
         "that was printed.",
-    }
-    question = (
-        "Before the commit, only one of these `float32` values can be printed and then read back "
-        "unchanged. Which one?"
-    )
-    return views.quiz(question, options, answer="0.1")
+    },
+)
 
 
 @cache
@@ -163,18 +160,17 @@ def investigate() -> views.View:
     )
 
 
-def read_source() -> Quiz:
-    """Ask for which float the compiler's `scalar_text` writes no text."""
-    answer = "Infinity, as a `float64`"
-    options = {
+read_source = ask(
+    "For which of these floats do the lines return `None`?",
+    {
         "Minus infinity, as a `float32`": "`np.isinf` is true for it, but its dtype is `float32`. "
         "So it is written as `-inff`, which TVM has read since this lesson's commit.",
-        answer: "Yes. Its text would be `inff64`, which TVM 0.19 refuses. So it is stored as "
-        "bytes after the code.",
+        "Infinity, as a `float64`": "Yes. Its text would be `inff64`, which TVM 0.19 refuses. So "
+        "it is stored as bytes after the code.",
         "Minus zero, as a `float64`": "It is tiny, but `0 < abs(...)` is false for a zero. So it "
         "is not `denormal`, and is written as `-0f64`.",
-    }
-    return views.quiz("For which of these floats do the lines return `None`?", options, answer)
+    },
+)
 
 
 def _judge(version: type[Before], case: Any) -> None:

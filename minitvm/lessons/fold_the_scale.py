@@ -17,8 +17,8 @@ from minitvm.ir.traversal import op_name
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, require
 from minitvm.lessons.checker.programs import calls_in
+from minitvm.lessons.questions import ask
 from minitvm.transform import FoldScaleAxis
-from minitvm.views.quizzes import Quiz
 
 
 class AlwaysFolds(FoldScaleAxis):
@@ -69,37 +69,31 @@ def _channels(program: mt.IRModule | mt.Expr, pixels: Sequence[float]) -> Array:
     return channels + 0
 
 
-def predict() -> Quiz:
-    """Ask whether the fault needs the ReLU."""
-    options = {
+predict = ask(
+    "Take `nn.relu` out of our program, so that the scales (2, −2) come straight after the "
+    "convolution, and optimise it with the old pass. What is the second channel for [3, −1]?",
+    {
         "`[-6, 2]`": "Yes. The weight becomes −2, and (3 × 1) × −2 is the same as "
         "3 × (1 × −2). So these same scales are sometimes folded correctly.",
         "`[0, 2]`": "No. That 0 was made by `nn.relu`, which is no longer there. Work out 3 × −2.",
         "`[3, -1]`": "No. The `multiply` goes, but the scale is kept: the "
         "second weight changes from 1 to −2.",
-    }
-    question = (
-        "Take `nn.relu` out of our program, so that the scales (2, −2) come straight after the "
-        "convolution, and optimise it with the old pass. What is the second channel for [3, −1]?"
-    )
-    return views.quiz(question, options, answer="`[-6, 2]`")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask why our own pass is stricter than upstream's."""
-    options = {
+read_source = ask(
+    "Suppose that we did fold a scale of 0 through a ReLU, into a weight of 1. For which pixel "
+    "would the result change? Remember that infinity times 0 is NaN.",
+    {
         "`-1`": "No. As written, relu(−1) × 0 is 0. Folded, relu(−1 × 0) is 0 too.",
         "`inf`": "No. Infinity times 0 is NaN, and both programs get to that product.",
         "`-inf`": "Yes. As written, the ReLU turns it into 0 before the scale can meet it. Folded, "
         "it is multiplied by 0 first, which gives NaN. An equation that holds for every real "
         "number can still fail for a float.",
         "`nan`": "No. Both programs give NaN.",
-    }
-    question = (
-        "Suppose that we did fold a scale of 0 through a ReLU, into a weight of 1. For which pixel "
-        "would the result change? Remember that infinity times 0 is NaN."
-    )
-    return views.quiz(question, options, answer="`-inf`")
+    },
+)
 
 
 _PIXELS = range(-3, 4)

@@ -9,6 +9,7 @@ from minitvm.debug.report import show
 from minitvm.lessons import visit_the_arguments
 from minitvm.lessons.checker import Check, Wrong, require
 from minitvm.lessons.checker.programs import calls_in, require_same_value
+from minitvm.lessons.questions import ask
 from minitvm.vm.bytecode import Instruction, InvokePacked, Ret
 
 
@@ -58,9 +59,9 @@ def doubled_calls() -> views.View:
     return views.explore(draw, depth=views.slider("Calls in the source", range(1, 7), 2))
 
 
-def predict() -> views.quizzes.Quiz:
-    """Ask how an `if` fits into a flat list."""
-    options = {
+predict = ask(
+    "Bytecode is one straight list. How do you think an `if` fits into it?",
+    {
         "Both branches run, and a last instruction picks one result": "That is how `np.where` "
         "works. But an `if` must run only one branch, or a function that calls itself in the "
         "other would never stop.",
@@ -68,25 +69,21 @@ def predict() -> views.quizzes.Quiz:
         "would still need some way to call one function and not the other.",
         "Both branches are in the list, and the machine skips one": "Yes. An instruction can "
         "change which instruction comes next.",
-    }
-    question = "Bytecode is one straight list. How do you think an `if` fits into it?"
-    return views.quiz(question, options, [*options][2])
+    },
+)
 
 
-def read_source() -> views.quizzes.Quiz:
-    """Ask when the machine moves its program counter on."""
-    options = {
+read_source = ask(
+    "Instruction 2 of `magnitude` is `unless $2 goto 6`. Suppose that `$2` is false. What is "
+    "`frame.pc` at the moment when `execute` is called for that instruction?",
+    {
         "2": "It was 2 when `step` fetched the instruction. But one more line runs before "
         "`execute` does.",
         "3": "Yes. `step` adds 1 first. So most instructions can leave `frame.pc` alone, and a "
         "jump only has to overwrite it.",
         "6": "It becomes 6 only inside `execute`, once `$2` has been read and found false.",
-    }
-    question = (
-        "Instruction 2 of `magnitude` is `unless $2 goto 6`. Suppose that `$2` is false. What is "
-        "`frame.pc` at the moment when `execute` is called for that instruction?"
-    )
-    return views.quiz(question, options, "3")
+    },
+)
 
 
 def _judge_anf(answer: mt.IRModule, _: None) -> None:

@@ -15,6 +15,7 @@ from minitvm.debug.report import show
 from minitvm.ir.scopes import Block
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
+from minitvm.lessons.questions import ask
 from minitvm.text.values import format_value
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, LoadConst, Move, Ret
@@ -67,18 +68,17 @@ _FAULTY = {
 }
 
 
-def predict() -> views.quizzes.Quiz:
-    """Ask which change to the program hides the fault."""
-    options = {
+predict = ask(
+    "We keep `%c` false. Which change to the program makes the VM give the right result?",
+    {
         "Make the false branch `negative(%b)`": "The right result is then −9, and the VM gives "
         "−20. So it does not matter what the false branch computes.",
         "Make the true branch `negative(%a)`": "Yes, although that branch does not even run! So "
         "the fault must lie in how the `if` is compiled, and not in what a branch computes.",
         "Swap the operands: `add(%a, %r)`": "The VM still gives 20. Both operands are read after "
         "the `if` has finished, so their order makes no difference.",
-    }
-    question = "We keep `%c` false. Which change to the program makes the VM give the right result?"
-    return views.quiz(question, options, [*options][1])
+    },
+)
 
 
 def investigate(programs: dict[str, mt.IRModule], *args: Any) -> views.View:
@@ -106,22 +106,19 @@ def investigate(programs: dict[str, mt.IRModule], *args: Any) -> views.View:
     )
 
 
-def read_source() -> views.quizzes.Quiz:
-    """Ask what the compiler's `compile_block` makes of a `let` with a type of its own."""
-    answer = "They emit a check, and `%y` is in `$0`"
-    options = {
+read_source = ask(
+    "The parameter `%x` has the type `Tensor[(?), float32]`, and is in `$0`. What do these "
+    "lines do for `let %y: Tensor[(3), float32] = %x`?",
+    {
         "They emit nothing, and `%y` is in `$0`": "That is what happens when the two types are "
         "the same. Here one has a `?` and the other a 3, so the last line runs.",
-        answer: "Yes. The types differ, so the machine must check that the `?` is really 3. A "
-        "check only reads its register, so `%x` and `%y` can safely be aliases.",
+        "They emit a check, and `%y` is in `$0`": "Yes. The types differ, so the machine must "
+        "check that the `?` is really 3. A check only reads its register, so `%x` and `%y` can "
+        "safely be aliases.",
         "They emit a check, and `%y` is in a new register": "There is a check, but nothing here "
         "calls `new_register`. The variable is given the register of its value.",
-    }
-    question = (
-        "The parameter `%x` has the type `Tensor[(?), float32]`, and is in `$0`. What do these "
-        "lines do for `let %y: Tensor[(3), float32] = %x`?"
-    )
-    return views.quiz(question, options, answer)
+    },
+)
 
 
 def _judge(compiler: type[vm.Compiler], case: tuple[Any, ...], passes: Any = None) -> None:

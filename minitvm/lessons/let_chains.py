@@ -15,8 +15,8 @@ from minitvm.errors import MAX_VISIT_DEPTH
 from minitvm.ir.analysis import scope_fault
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.judging import under_its_bases_name
+from minitvm.lessons.questions import ask
 from minitvm.views.graphs import heading
-from minitvm.views.quizzes import Quiz
 
 
 class ScopeChecker(mt.ExprVisitor):
@@ -117,32 +117,29 @@ class PlainLoop(ScopeChecker):
 before, after, plain_loop = Recursive, Looping, PlainLoop
 
 
-def predict() -> Quiz:
-    """Ask whether it is size or shape that matters."""
-    nested = "5,000 calls, each on the result of the last, and no `let`"
-    replies = {
+predict = ask(
+    "Which of these also stops the faulty checker?",
+    {
         "A tuple of 5,000 fields, each with a `let` of its own": "No. It has plenty of `let`s, but "
         "the visit to each one returns before the next one starts.",
         "Ten chains of 1,000 `let`s, side by side in a tuple": "No. That makes 10,000 `let`s, but "
         "the checker finishes each chain before the next, so only 1,000 wait at once.",
-        nested: "Yes. The visit to a call waits for its argument, as a `let` waits for its body.",
+        "5,000 calls, each on the result of the last, and no `let`": "Yes. The visit to a call "
+        "waits for its argument, as a `let` waits for its body.",
         "None of them": "No, one of them does. What else makes one visit wait for another?",
-    }
-    return views.quiz("Which of these also stops the faulty checker?", replies, nested)
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask where `post_order` keeps the work that is waiting."""
-    replies = {
+read_source = ask(
+    "A run of 1,000 calls starts from `%x`. How many of the calls are on `stack` at the moment "
+    "when `%x` joins `order`?",
+    {
         "None": "No. A node is popped only the second time that it is found on top of `stack`.",
         "One": "No. A call stays on `stack` until all its children have been listed.",
         "All 1,000": "Yes. They wait in a list, and not on Python's call stack.",
-    }
-    question = (
-        "A run of 1,000 calls starts from `%x`. How many of the calls are on `stack` at the moment "
-        "when `%x` joins `order`?"
-    )
-    return views.quiz(question, replies, "All 1,000")
+    },
+)
 
 
 _X, _A, _B, _C = (mt.var(name, shape=(2,)) for name in "xabc")

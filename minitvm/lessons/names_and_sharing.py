@@ -12,7 +12,7 @@ from minitvm import views
 from minitvm.errors import plural
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.checker.programs import calls_in, require_well_formed
-from minitvm.views.quizzes import Quiz
+from minitvm.lessons.questions import ask
 
 
 def _unshared(expr: mt.Expr) -> mt.Expr:
@@ -62,20 +62,17 @@ def parts(expr: mt.Expr) -> views.View:
     return views.explore(draw, number=views.slider("Part", numbers, len(nodes) // 2 + 1))
 
 
-def predict() -> Quiz:
-    """Ask which of two variables with one name a closure uses."""
-    return views.quiz(
-        "What does `puzzle` give when `%x` is 5?",
-        {
-            "105": "You would get 105 in Python, where `k = 100` overwrites the old `k`. But a "
-            "`let` overwrites nothing. It makes a second variable, and `%f` still uses the first.",
-            "6": "Yes. `%f` uses the first `%k`, which is 1. The second `let` makes another "
-            "variable, which happens to have the same name.",
-            "An error": "The program is valid. Each `let` makes a variable of its own, and two "
-            "variables are allowed to have the same name.",
-        },
-        answer="6",
-    )
+predict = ask(
+    "What does `puzzle` give when `%x` is 5?",
+    {
+        "105": "You would get 105 in Python, where `k = 100` overwrites the old `k`. But a "
+        "`let` overwrites nothing. It makes a second variable, and `%f` still uses the first.",
+        "6": "Yes. `%f` uses the first `%k`, which is 1. The second `let` makes another "
+        "variable, which happens to have the same name.",
+        "An error": "The program is valid. Each `let` makes a variable of its own, and two "
+        "variables are allowed to have the same name.",
+    },
+)
 
 
 def _require_value(expr: mt.Expr, x: float, expected: ArrayLike) -> None:
@@ -166,17 +163,17 @@ check_closure = Check(
 check_fresh = Check("names_and_sharing.fresh", "square", _judge_fresh, list(_USES), show=str)
 
 
-def read_source() -> Quiz:
-    """Ask which scope computes a node that is used in two."""
-    answer = "In the body of `let %a`, outside the other two"
-    replies = {
+read_source = ask(
+    "Where does `nested` compute `e`?",
+    {
         "Outside all three `let`s": "That would work, but the last line moves a node outwards only "
         "as far as it must. Is there a smaller scope that encloses both uses?",
-        answer: "Yes. That is the innermost scope that encloses both uses. Run `print(nested)` in "
-        "a new cell, and you will find `exp` just after `let %a`.",
+        "In the body of `let %a`, outside the other two": "Yes. That is the innermost scope that "
+        "encloses both uses. Run `print(nested)` in a new cell, and you will find `exp` just after "
+        "`let %a`.",
         "In the body of `let %b`": "The body of `let %c` could not reach it there. Look at what "
         "the last line does when the child has a home already.",
         "In the bodies of both `let %b` and `let %c`": "`home` is a dictionary, so it holds just "
         "one scope for each node.",
-    }
-    return views.quiz("Where does `nested` compute `e`?", replies, answer)
+    },
+)

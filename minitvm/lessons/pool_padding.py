@@ -14,8 +14,8 @@ from minitvm import views
 from minitvm.debug.report import show
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.questions import ask
 from minitvm.ops.window import Window
-from minitvm.views.quizzes import Quiz
 
 Count = Callable[[range, int, int, int, bool], int]
 
@@ -82,35 +82,31 @@ class Row(NamedTuple):
         return np.ravel(mt.evaluate(call))
 
 
-def predict() -> Quiz:
-    """Ask for the right average of a window that holds all three kinds of cell."""
-    return views.quiz(
-        "Pool `[1, 2, 3, 12]` with a window of 3, a stride of 3, one cell of padding at the end, "
-        "and both flags on. The first average is 2. What should the second be?",
-        {
-            "4": "No, that is 12 ÷ 3, which is what the faulty kernel gives. It counts two zeros, "
-            "but the user asked for only one.",
-            "6": "Yes, it is 12 ÷ 2. The 12 counts, and so does the user's one cell of padding. "
-            "The third cell of the window lies beyond both.",
-            "12": "No, that is 12 ÷ 1. This user asked for padding, and asked for it to count.",
-            "There is no second average": "No. `ceil_mode` is on, so a second window is allowed "
-            "to hang over the edge.",
-        },
-        answer="6",
-    )
+predict = ask(
+    "Pool `[1, 2, 3, 12]` with a window of 3, a stride of 3, one cell of padding at the end, "
+    "and both flags on. The first average is 2. What should the second be?",
+    {
+        "4": "No, that is 12 ÷ 3, which is what the faulty kernel gives. It counts two zeros, "
+        "but the user asked for only one.",
+        "6": "Yes, it is 12 ÷ 2. The 12 counts, and so does the user's one cell of padding. "
+        "The third cell of the window lies beyond both.",
+        "12": "No, that is 12 ÷ 1. This user asked for padding, and asked for it to count.",
+        "There is no second average": "No. `ceil_mode` is on, so a second window is allowed "
+        "to hang over the edge.",
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask where `ceil_mode` gets into `counted_cells`."""
-    options = {
+read_source = ask(
+    "These lines never name `ceil_mode`. Which variable can change if you turn it on?",
+    {
         "`high`": "No. `high` depends on the input and the user's padding alone. Letting "
         "`ceil_mode` move it would bring the fault back.",
         "`starts`": "Yes. `window.positions` may give one more window. The bounds stay where they "
         "were, so the cells that hang over the edge are not counted.",
         "`cells`": "No. `cells` describes one window, and all the windows have the same size.",
-    }
-    question = "These lines never name `ceil_mode`. Which variable can change if you turn it on?"
-    return views.quiz(question, options, answer="`starts`")
+    },
+)
 
 
 def _draw(**settings: Any) -> views.Panel:

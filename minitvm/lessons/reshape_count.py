@@ -12,9 +12,9 @@ import minitvm as mt
 from minitvm import views
 from minitvm.ir.types import Array, Dim, Shape
 from minitvm.lessons.checker import Check, Pin, agrees_with, compare, must_raise, require
+from minitvm.lessons.questions import ask
 from minitvm.ops.reshaping import target_shape
 from minitvm.ops.rules import product
-from minitvm.views.quizzes import Quiz
 
 Rule = Callable[..., mt.TensorType]
 Ints = tuple[int, ...]
@@ -45,9 +45,9 @@ before = replace(mt.reshape, rule=trusting_rule, kernel=wrapping_kernel)
 after = replace(before, rule=counting_rule)
 
 
-def predict() -> Quiz:
-    """Ask about a target that is too small."""
-    options = {
+predict = ask(
+    "The same `[[0, 1, 2], [3, 4, 5]]` is reshaped to `[2, 2]`. What comes out?",
+    {
         "A type error": "No. Nothing counted the elements when we asked for 8, and nothing counts "
         "them when we ask for 4.",
         "`[[0, 1], [2, 3]]`": "Yes. The kernel fills four places in order, and never reads 4 or 5.",
@@ -55,23 +55,21 @@ def predict() -> Quiz:
         "rows, and reads the elements in order.",
         "`[[4, 5], [2, 3]]`": "No. That would happen if the kernel wrote all six elements, and "
         "wrapped round. But it goes through the four places of the result, and fills each once.",
-    }
-    question = "The same `[[0, 1, 2], [3, 4, 5]]` is reshaped to `[2, 2]`. What comes out?"
-    return views.quiz(question, options, answer="`[[0, 1], [2, 3]]`")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask which shape the compiler's own rule counts, and reports."""
-    options = {
+read_source = ask(
+    "You reshape a tensor of shape (2, 3) to `[0, 4]`. How does the message end?",
+    {
         "`found (0, 4) with 0`": "No. The message shows `result.shape`, in which `target_shape` "
         "has already replaced the code 0.",
         "`found (2, 4) with 8`": "Yes. The 0 copies the input's 2, and both the count and the "
         "message use that decoded shape.",
         "`found (2, 3) with 6`": "No. The input's shape and count are in the first half of the "
         "message, after `expected`.",
-    }
-    question = "You reshape a tensor of shape (2, 3) to `[0, 4]`. How does the message end?"
-    return views.quiz(question, options, answer="`found (2, 4) with 8`")
+    },
+)
 
 
 def _reshape_with(op: mt.Op, data: Array, newshape: Ints) -> Array:

@@ -14,7 +14,7 @@ from minitvm.ir.module import as_module
 from minitvm.ir.traversal import op_name
 from minitvm.lessons import cast_chain
 from minitvm.lessons.checker import Check, compare, require
-from minitvm.views.quizzes import Quiz
+from minitvm.lessons.questions import ask
 
 optimise = cast_chain.Simplify(cast_chain.before)
 """A pass with the rule for casts that TVM had until October 2022."""
@@ -135,13 +135,12 @@ def _judge(candidate: mt.Expr, x: list[float]) -> None:
 check = Check("tour.build", "softplus", _judge, [[-1.0, 0.0, 1.0], [-4.0, 0.5, 6.0]], kind=mt.Expr)
 
 
-def read_source() -> Quiz:
-    """Ask what a call holds."""
-    replies = {
+read_source = ask(
+    "You built `grid = mt.abs(x) * column`. What is `grid.args[0]`?",
+    {
         "An array, the result of `abs`": "Nothing has run yet, so there is no result to hold.",
         "Another `Call`": "Yes. It is the call of `abs`, whose own `args` hold `x`. Nodes that "
         "hold nodes are all there is to a graph.",
         "The text `%0`": "`%0` is only a label that the printer makes up. Look at `args` again.",
-    }
-    question = "You built `grid = mt.abs(x) * column`. What is `grid.args[0]`?"
-    return views.quiz(question, replies, "Another `Call`")
+    },
+)

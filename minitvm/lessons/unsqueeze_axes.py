@@ -15,8 +15,8 @@ from minitvm.frontend import Importer
 from minitvm.ir.types import Array, shape_text
 from minitvm.lessons.checker import Check, Pin, must_raise, require
 from minitvm.lessons.checker.programs import calls_in
+from minitvm.lessons.questions import ask
 from minitvm.ops.rules import normalise_axes
-from minitvm.views.quizzes import Quiz
 
 
 class Before(Importer):
@@ -92,36 +92,32 @@ def _chain(shape: Sequence[int], axes: Sequence[int], relu: bool = False) -> _Ch
     return _Chain(shape, [_RELU, unsqueeze] if relu else [unsqueeze])
 
 
-def predict() -> Quiz:
-    """Ask about axes that the first `expand_dims` cannot even name."""
-    return views.quiz(
-        "What does the faulty importer make of the shape (2, 3) with the axes `[-4, -3]`?",
-        {
-            "(1, 1, 2, 3)": "No, although that is what ONNX asks for. The first call is "
-            "`expand_dims` with the axis −4. How many axes does its result have?",
-            "(1, 2, 1, 3)": "No. Take the calls one at a time. The first has the axis −4, and "
-            "a result of rank 3. Where would that axis be?",
-            "It raises an error": "Yes. The first `expand_dims` has a result of rank 3, which has "
-            "no axis −4. So the same fault also turns a valid model away.",
-            "(2, 3, 1, 1)": "No, that would be the axes −2 and −1. Negative axes count back from "
-            "the end, so −4 is the fourth from the end.",
-        },
-        answer="It raises an error",
-    )
+predict = ask(
+    "What does the faulty importer make of the shape (2, 3) with the axes `[-4, -3]`?",
+    {
+        "(1, 1, 2, 3)": "No, although that is what ONNX asks for. The first call is "
+        "`expand_dims` with the axis −4. How many axes does its result have?",
+        "(1, 2, 1, 3)": "No. Take the calls one at a time. The first has the axis −4, and "
+        "a result of rank 3. Where would that axis be?",
+        "It raises an error": "Yes. The first `expand_dims` has a result of rank 3, which has "
+        "no axis −4. So the same fault also turns a valid model away.",
+        "(2, 3, 1, 1)": "No, that would be the axes −2 and −1. Negative axes count back from "
+        "the end, so −4 is the fourth from the end.",
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask which of two faults `normalise_axes` finds first."""
-    options = {
+read_source = ask(
+    "An input of shape (2, 3) is given the axes `[0, -5, 7]`. What does the error say?",
+    {
         "That axis 7 is out of range": "Yes. Every axis is normalised before any two are compared. "
         "It has to be that way round, since 0 and −5 do not look alike until then.",
         "That an axis is named twice": "No. The axes 0 and −5 do name one place, but look at "
         "what must finish before the `if` is reached.",
         "That `expand_dims` has no axis −5": "No. `sorted` needs the whole list first, so no "
         "`expand_dims` is made until every axis has been checked.",
-    }
-    question = "An input of shape (2, 3) is given the axes `[0, -5, 7]`. What does the error say?"
-    return views.quiz(question, options, answer="That axis 7 is out of range")
+    },
+)
 
 
 def _draw_import(importer: type[Importer], case: Case, wanted: tuple[int, ...]) -> views.Panel:

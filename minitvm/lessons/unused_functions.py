@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import minitvm as mt
 from minitvm import views
 from minitvm.lessons.checker import Check, Pin, compare, require
+from minitvm.lessons.questions import ask
 from minitvm.transform import RemoveUnusedFunctions
-from minitvm.views.quizzes import Quiz
 
 
 class Tracer(mt.ExprVisitor):
@@ -58,31 +58,30 @@ def _pass_with(tracer: type[Tracer]) -> type[RemoveUnusedFunctions]:
 before, after = _pass_with(OldTracer), _pass_with(NewTracer)
 
 
-def predict() -> Quiz:
-    """Ask which use of a global as a value the old pass gets away with."""
-    survivor = "`let %h = @double; add(%h(%x), @double(%x))`"
-    replies = {
+predict = ask(
+    "With which body for `@main` does `@double` survive?",
+    {
         "`(if (%c) { @double } else { @double })(%x)`": "No. The callee here is the whole `if`. "
         "`@double` is only a branch of it, so the pass does not notice it.",
-        survivor: "Yes. The pass misses the `@double` in the `let` again, but it finds the one "
-        "that is called directly, and that is enough to keep the function.",
+        "`let %h = @double; add(%h(%x), @double(%x))`": "Yes. The pass misses the `@double` in the "
+        "`let` again, but it finds the one that is called directly, and that is enough to keep the "
+        "function.",
         "`@call_first((@double, %x))`": "No. The argument here is the whole tuple. `@double` is "
         "only a field of it, so the pass does not notice it.",
-    }
-    return views.quiz("With which body for `@main` does `@double` survive?", replies, survivor)
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask what `reachable` does with a global that names no function."""
-    replies = {
+read_source = ask(
+    "`@main` calls `@ghost`, which is not in the module. What does `reachable` do?",
+    {
         "It raises a `KeyError`": "No. `mod[name]` is read only if `name in mod`.",
         "It returns only `main`": "No. The name is added to `live` on the line before the one "
         "that asks whether the module has it.",
         "It returns `main` and `ghost`": "Yes. The name goes into `live`, but there is no function "
         "to put in `pending`. Reporting the missing function is left to inference.",
-    }
-    question = "`@main` calls `@ghost`, which is not in the module. What does `reachable` do?"
-    return views.quiz(question, replies, "It returns `main` and `ghost`")
+    },
+)
 
 
 def _arrows(mod: mt.IRModule) -> list[tuple[str, str]]:

@@ -15,11 +15,11 @@ from minitvm.ir.traversal import calls
 from minitvm.lessons.checker import Check, Pin, Wrong, require
 from minitvm.lessons.checker.judging import under_its_bases_name
 from minitvm.lessons.checker.programs import require_well_formed
+from minitvm.lessons.questions import ask
 from minitvm.text.excerpts import MarkingPrinter
 from minitvm.transform.dead_code import live_nodes
 from minitvm.views.graphs import heading
 from minitvm.views.plots import LINE_SIGNS
-from minitvm.views.quizzes import Quiz
 
 MAX_VISITS = 300_000
 """Where a count is given up, so that a deep program cannot hang a notebook."""
@@ -134,28 +134,25 @@ class RemoveLets(mt.transform.Pass):
         return _MoveValues(_count(self.counter, function)[0]).visit(function)
 
 
-def predict() -> Quiz:
-    """Ask what the obvious cure does."""
-    return views.quiz(
-        "Take `let %a = exp(%x); add(%a, %a)`. A counter adds 1 in `visit_var`, and leaves "
-        "the memo on. What does it count for `%a`?",
-        {
-            "1": "Yes. Both arguments are the same node, so the memo turns the second visit away.",
-            "2": "No, although it should. Are the two arguments two nodes, or the same one?",
-            "3": "No. Binding `%a` is not a use of it, and the memo can only lower a count.",
-        },
-        answer="1",
-    )
+predict = ask(
+    "Take `let %a = exp(%x); add(%a, %a)`. A counter adds 1 in `visit_var`, and leaves "
+    "the memo on. What does it count for `%a`?",
+    {
+        "1": "Yes. Both arguments are the same node, so the memo turns the second visit away.",
+        "2": "No, although it should. Are the two arguments two nodes, or the same one?",
+        "3": "No. Binding `%a` is not a use of it, and the memo can only lower a count.",
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask how often the compiler's own walk arrives at a shared variable."""
-    replies = {
+read_source = ask(
+    "On `stack(3)`, how many times is `%a` taken off `pending`?",
+    {
         "1": "No. `%a` is entered once, but nothing is tested until a node comes off the list.",
         "2": "Yes, once for each edge. The `add` that uses `%a` is entered only once.",
         "8": "No, that is the number of paths. A node that is in `live` adds nothing to the list.",
-    }
-    return views.quiz("On `stack(3)`, how many times is `%a` taken off `pending`?", replies, "2")
+    },
+)
 
 
 _X, _A, _B = (mt.var(name, shape=(2,)) for name in "xab")

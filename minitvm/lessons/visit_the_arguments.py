@@ -8,8 +8,8 @@ from minitvm import debug, views
 from minitvm.ir.traversal import calls, is_primitive
 from minitvm.lessons.checker import Check, Pin, compare, require
 from minitvm.lessons.checker.programs import calls_in, require_same_value
+from minitvm.lessons.questions import ask
 from minitvm.text.dump import dumps
-from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
 
@@ -74,17 +74,17 @@ def callees(mod: mt.IRModule) -> views.Panel:
     return views.graph(body, marks, types=False)
 
 
-def predict() -> Quiz:
-    """Ask what the old pass does to a program in which there is nothing to inline."""
-    replies = {
+predict = ask(
+    "How many calls of `@double` are there after the old pass?",
+    {
         "One": "The pass would have to merge the two calls, and their arguments differ.",
         "Two, as before": "A correct pass would leave two, but this one does not. `%0` has two "
         "users, and they take different paths. Do both end up with the same node?",
         "Three": "Yes. `add` gets a new copy of `%0`, and the second `@double` keeps the old one.",
         "Four": "Both calls are rebuilt, but an old call stays only if something still holds it. "
         "Nothing holds the old second call.",
-    }
-    return views.quiz("How many calls of `@double` are there after the old pass?", replies, "Three")
+    },
+)
 
 
 def investigate(mod: mt.IRModule) -> views.View:
@@ -310,18 +310,15 @@ check_transfer = Check(
 )
 
 
-def read_source() -> Quiz:
-    """Ask how the commit's fault could come back in a rule for `rewrite`."""
-    replies = {
+read_source = ask(
+    "You write a `rule` that builds a new call in place of each call of a global, as the "
+    "inliner does. Which arguments must you give that call, to keep shared nodes shared?",
+    {
         "`old.args`": "Those are the arguments of the old program. Putting them in a new call is "
         "this lesson's bug all over again, and `shared` ends up with three calls.",
         "`new.args`": "Yes. `new` holds what `done` has recorded for each child, so every user of "
         "a shared node gets the same replacement.",
         "Either will do": "They are the same only if no child was replaced. Look at what the "
         "`elif` does when one was.",
-    }
-    question = (
-        "You write a `rule` that builds a new call in place of each call of a global, as the "
-        "inliner does. Which arguments must you give that call, to keep shared nodes shared?"
-    )
-    return views.quiz(question, replies, "`new.args`")
+    },
+)

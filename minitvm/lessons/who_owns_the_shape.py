@@ -15,9 +15,9 @@ from minitvm import loco, views
 from minitvm.errors import EvaluationError, TypeCheckError
 from minitvm.ir.types import Array, Shape
 from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
+from minitvm.lessons.questions import ask
 from minitvm.loco import Push, link, mir
 from minitvm.loco.graph import AvgPool2D, FeatureDecode, FeatureEncode, Node, Port, ReLU
-from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
 
@@ -101,17 +101,17 @@ def picture(graph: loco.Graph) -> views.Panel:
     return views.diagram(labels, edges, marks)
 
 
-def suspect() -> Quiz:
-    """Ask why the app finds no shape."""
-    answer = "The converter copies it, but the app does not find it"
-    options = {
+suspect = ask(
+    "mir knew the shape of `y`. What has become of it?",
+    {
         "The converter never copies it": "It does copy it. Move the slider below, and watch for "
         "`(1, 4, 4, 3)` in the loco graph.",
-        answer: "Yes. Now find out where it goes, and where the app looks.",
+        "The converter copies it, but the app does not find it": "Yes. Now find out where it goes, "
+        "and where the app looks.",
         "loco cannot know a shape until the network runs": "The input's shape and the "
         "window settle it beforehand. Look below to see whether the converter writes it down.",
-    }
-    return views.quiz("mir knew the shape of `y`. What has become of it?", options, answer)
+    },
+)
 
 
 def follow(source: mir.Graph) -> views.View:
@@ -127,18 +127,15 @@ def follow(source: mir.Graph) -> views.View:
     return views.explore(draw, done=views.slider("Operations converted", steps))
 
 
-def predict() -> Quiz:
-    """Ask whether the shape's new home keeps it true."""
-    options = {
+predict = ask(
+    "The new converter has stored `(1, 4, 4, 3)` on the graph's output. Then a pass changes "
+    "the `Pull` from one image to two, and nothing else. What is `graph.outputs[0].shape`?",
+    {
         "`(2, 4, 4, 3)`": "Inference would find that shape, but nothing copies it to the output.",
         "`None`": "Nothing clears the old shape, since a `Pull` knows nothing of the outputs.",
         "`(1, 4, 4, 3)`": "Yes. The shape has a new home, but it is still a copy, written once.",
-    }
-    question = (
-        "The new converter has stored `(1, 4, 4, 3)` on the graph's output. Then a pass changes "
-        "the `Pull` from one image to two, and nothing else. What is `graph.outputs[0].shape`?"
-    )
-    return views.quiz(question, options, answer="`(1, 4, 4, 3)`")
+    },
+)
 
 
 def _reading(converter: type[loco.Transformer], source: mir.Graph, batch: int) -> views.Panel:
@@ -325,19 +322,16 @@ check_transfer = Check(
 )
 
 
-def read_source() -> Quiz:
-    """Ask what inference relies on, besides the shape of each `Pull`."""
-    answer = "It raises an error at the `Push`"
-    options = {
+read_source = ask(
+    "A pass adds a `ReLU` at the very end of `graph.nodes`, and makes the `Push` read from it. "
+    "What does `infer_shapes` do now?",
+    {
         "It gives the `Push` the shape of the `ReLU`": "The loop comes to the `Push` first. Is "
         "the `ReLU` in `shapes` by then?",
         "It gives the `Push` the shape stored on its output": "No line here reads `graph.outputs`. "
         "The only stored shapes that inference uses are those of the `Pull` nodes.",
-        answer: "Yes. The loop goes through the list once, in order, and the `ReLU` has no shape "
-        "yet. So the order of the nodes is one more thing that a pass must keep right.",
-    }
-    question = (
-        "A pass adds a `ReLU` at the very end of `graph.nodes`, and makes the `Push` read from it. "
-        "What does `infer_shapes` do now?"
-    )
-    return views.quiz(question, options, answer)
+        "It raises an error at the `Push`": "Yes. The loop goes through the list once, in order, "
+        "and the `ReLU` has no shape yet. So the order of the nodes is one more thing that a pass "
+        "must keep right.",
+    },
+)

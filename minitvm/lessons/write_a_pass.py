@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import minitvm as mt
-from minitvm import views
 from minitvm.debug import programs
 from minitvm.ir.traversal import is_primitive, op_name, use_counts
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.checker.judging import Judge
 from minitvm.lessons.checker.programs import calls_in, require_same_value
-from minitvm.views.quizzes import Quiz
+from minitvm.lessons.questions import ask
 
 
 def is_elementwise(node: mt.Expr) -> bool:
@@ -22,19 +21,16 @@ def is_elementwise(node: mt.Expr) -> bool:
     return False
 
 
-def predict() -> Quiz:
-    """Ask what becomes of a shared call when every chain takes all that it can."""
-    return views.quiz(
-        "Each chain reaches back as far as it can. How often does the fused `fork` compute `exp`?",
-        {
-            "Once, thanks to the memo": "The memo helps only with nodes that go through `visit`. "
-            "`FuseChains` reaches back to `exp` by following `args[0]`, and never visits it.",
-            "Once, as primitive functions share their calls": "One kernel cannot use a result from "
-            "the middle of another, because that result is never stored.",
-            "Twice": "Yes. Both chains reach back to `exp`, and each puts a copy in its kernel.",
-        },
-        answer="Twice",
-    )
+predict = ask(
+    "Each chain reaches back as far as it can. How often does the fused `fork` compute `exp`?",
+    {
+        "Once, thanks to the memo": "The memo helps only with nodes that go through `visit`. "
+        "`FuseChains` reaches back to `exp` by following `args[0]`, and never visits it.",
+        "Once, as primitive functions share their calls": "One kernel cannot use a result from "
+        "the middle of another, because that result is never stored.",
+        "Twice": "Yes. Both chains reach back to `exp`, and each puts a copy in its kernel.",
+    },
+)
 
 
 def _outer_calls(expr: mt.Expr) -> list[mt.Call]:
@@ -198,19 +194,16 @@ check_chain = _check("chain", "FuseChains", _fusion_judge(chains=True, may_repea
 check_shared = _check("shared", "Fuse", _fusion_judge(chains=True, may_repeat=False), _FUSING)
 
 
-def read_source() -> Quiz:
-    """Ask whether the memo protects a method that visits its own node."""
-    answer = "`visit_call` starts again, over and over"
-    replies = {
+read_source = ask(
+    "By mistake, your `visit_call` begins with `self.visit(call)`, where you meant "
+    "`super().visit_call(call)`. What happens?",
+    {
         "The memo hands the call back unchanged": "The call is not in the memo yet. Compare the "
         "line that runs the method with the line that stores its result.",
         "It gets `None`, since there is no result yet": "`visit` puts nothing in the memo to say "
         "that a node is under way. So what does the first `if` find?",
-        answer: "Yes. A node enters the memo only after its method has returned, so the look-up "
-        "misses every time. minitvm stops this with an error when the visits nest too deeply.",
-    }
-    question = (
-        "By mistake, your `visit_call` begins with `self.visit(call)`, where you meant "
-        "`super().visit_call(call)`. What happens?"
-    )
-    return views.quiz(question, replies, answer)
+        "`visit_call` starts again, over and over": "Yes. A node enters the memo only after its "
+        "method has returned, so the look-up misses every time. minitvm stops this with an error "
+        "when the visits nest too deeply.",
+    },
+)

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import minitvm as mt
-from minitvm import debug, views
+from minitvm import debug
 from minitvm.lessons import Practice
 from minitvm.lessons.bug_hunt import stages
 from minitvm.lessons.bug_hunt.faults import EASY_WORK, FAULTS, NEIGHBOURS
 from minitvm.lessons.bug_hunt.hunt import NETWORK_TEXT, STAGES, Answer, Hunt, to_module, trials
 from minitvm.lessons.checker import Check, Report, Wrong, require
 from minitvm.lessons.checker.programs import calls_in
+from minitvm.lessons.questions import ask
 
 __all__ = ["NETWORK_TEXT", "Hunt", "check_fix", "check_program", "check_stage", "read_source"]
 
@@ -20,22 +21,19 @@ PRACTICE = 1
 """The number that the notebook's solutions work through."""
 
 
-def read_source() -> views.quizzes.Quiz:
-    """Ask what `debug.reduce` does with a cut that leaves the program ill typed."""
-    answer = "It rejects the cut, and never runs your test on it"
-    options = {
+read_source = ask(
+    "One cut leaves a smaller program in which the shapes no longer fit together. What does "
+    "`reduce` do with that program?",
+    {
         "It runs your test on it, and keeps the cut if it still fails": "Your test comes after "
         "`infer_type`, which raises an error for this program. So that line is never reached.",
-        answer: "Yes. `infer_type` raises, and the `except` turns that into a no. Otherwise the "
-        "search could end on a program that fails only because the cuts have broken it.",
+        "It rejects the cut, and never runs your test on it": "Yes. `infer_type` raises, and the "
+        "`except` turns that into a no. Otherwise the search could end on a program that fails "
+        "only because the cuts have broken it.",
         "It stops, and shows you the type error": "`infer_type` does raise an error, but the "
         "`except` catches it, and the search goes on with the next cut.",
-    }
-    question = (
-        "One cut leaves a smaller program in which the shapes no longer fit together. What does "
-        "`reduce` do with that program?"
-    )
-    return views.quiz(question, options, answer)
+    },
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
