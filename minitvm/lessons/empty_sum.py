@@ -16,12 +16,12 @@ from minitvm.ir.types import DTYPES
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.lessons.from_graph_to_loops import PlainLoops
+from minitvm.lessons.questions import ask
 from minitvm.loops.lowering import Lowering, nest
 from minitvm.loops.scalars import const, limits
 from minitvm.loops.schedule import Schedule
 from minitvm.loops.statements import Block, If, Statement, Store, walk
 from minitvm.native import NativeCompiler, NativeExecutable, Recipe
-from minitvm.views.quizzes import Quiz
 from minitvm.views.states import MarkLike
 
 
@@ -101,38 +101,32 @@ def compile(
     return NativeCompiler(Recipe(PlainLoops(), lowering, checked=True)).compile(mod)
 
 
-def predict() -> Quiz:
-    """Ask what becomes of a product of two empty matrices."""
-    options = {
+predict = ask(
+    "The old compiler multiplies a (2, 0) matrix by a (0, 3) matrix, in memory that still "
+    "holds sevens. What comes out?",
+    {
         "An empty matrix": "No. The inputs are empty, but a product has a row for each row of the "
         "first matrix, and a column for each column of the second.",
         "A (2, 3) matrix of zeros": "No, although that is the right answer, and NumPy gives it. "
         "How does a matrix product compute each of its elements?",
         "A (2, 3) matrix of sevens": "Yes. Each of the six elements is a sum of products, and "
         "there are no products to add. So each goes wrong just as the row sums did.",
-    }
-    question = (
-        "The old compiler multiplies a (2, 0) matrix by a (0, 3) matrix, in memory that still "
-        "holds sevens. What comes out?"
-    )
-    return views.quiz(question, options, answer="A (2, 3) matrix of sevens")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask what an empty sum gives when more arithmetic is fused with it."""
-    options = {
+read_source = ask(
+    "Fusion has made the formula `loops.sum(x[i, k], axis=k) * 2 + 5`, and `k` has the extent "
+    "0. What does `finish` store?",
+    {
         "0": "No. That is what the accumulator holds, but `finish` stores more than the "
         "accumulator. Look at what `substitute` leaves in place.",
         "5": "Yes. `finish` stores the whole formula, with the accumulator in the place of the "
         "sum. So it would be wrong to fill this kernel's result with zeros.",
         "10": "No. The 5 is not part of `clear` or of `update`, so it is never doubled.",
         "Nothing is stored": "No. Only `update` belongs to the steps of the reduction.",
-    }
-    question = (
-        "Fusion has made the formula `loops.sum(x[i, k], axis=k) * 2 + 5`, and `k` has the extent "
-        "0. What does `finish` store?"
-    )
-    return views.quiz(question, options, answer="5")
+    },
+)
 
 
 def _rows(x: Any, order: str, formula: Any = loops.sum) -> tuple[Schedule, list[loops.Tensor]]:

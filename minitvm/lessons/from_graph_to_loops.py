@@ -12,12 +12,12 @@ from minitvm import loops, views
 from minitvm.errors import plural
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, compare, require
+from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access
 from minitvm.loops.cpus import Cpu
 from minitvm.loops.scalars import Apply
 from minitvm.loops.traversal import post_order
 from minitvm.native import NativeCompiler, Recipe, Scheduler
-from minitvm.views.quizzes import Quiz
 
 
 class PlainLoops(Scheduler):
@@ -114,9 +114,9 @@ def investigate() -> views.View:
     )
 
 
-def predict() -> Quiz:
-    """Ask where FuseOps cuts a layer with an elementwise call on each side."""
-    options = {
+predict = ask(
+    "Which kernels does `FuseOps` make of `nn.relu(nn.dense(tanh(x), w))`?",
+    {
         "One, with all three calls": "No. That would store nothing in between, but it has another "
         "price. How often does the matrix product read each element of `tanh(x)`?",
         "Two: `tanh` with `nn.dense`, and then `nn.relu`": "No. `nn.relu` reads each sum just "
@@ -124,9 +124,8 @@ def predict() -> Quiz:
         "Two: `tanh`, and then `nn.dense` with `nn.relu`": "Yes. Both are elementwise, and yet "
         "only the one that comes after the product is fused with it. Let us see why.",
         "Three": "No. Each sum can go through `nn.relu` just before it is stored.",
-    }
-    question = "Which kernels does `FuseOps` make of `nn.relu(nn.dense(tanh(x), w))`?"
-    return views.quiz(question, options, "Two: `tanh`, and then `nn.dense` with `nn.relu`")
+    },
+)
 
 
 def tanh_then_product(outputs: int, fused: bool) -> loops.Kernel:
@@ -211,18 +210,17 @@ def investigate_stops() -> views.View:
     return views.explore(draw, name=views.choice("Program", list(programs)))
 
 
-def read_source() -> Quiz:
-    """Ask what reading an inlined compute gives."""
-    options = {
+read_source = ask(
+    "`B` is `Inlined`, and its element `i` is `A[i] * A[i + 1]`. What is `B[j + 1]`?",
+    {
         "`B[j + 1]`": "No. That is what an ordinary tensor gives: a read of its array. This "
         "method starts from `self.body`.",
         "`A[i] * A[i + 1]`": "No. That is `self.body` as it stands. What does `substitute` do?",
         "`A[j + 1] * A[i + 1]`": "No. `substitute` replaces `i` wherever it appears.",
         "`A[j + 1] * A[j + 1 + 1]`": "Yes. Every `i` becomes `j + 1`. The result does not mention "
         "`B`, so `B` needs neither an array nor loops.",
-    }
-    question = "`B` is `Inlined`, and its element `i` is `A[i] * A[i + 1]`. What is `B[j + 1]`?"
-    return views.quiz(question, options, "`A[j + 1] * A[j + 1 + 1]`")
+    },
+)
 
 
 def _run(answer: Callable[..., Any], expected: Array, **inputs: Array) -> loops.Kernel:

@@ -11,10 +11,10 @@ import numpy as np
 import minitvm as mt
 from minitvm import loops, views
 from minitvm.lessons.checker import Check, Pin, Wrong, require
+from minitvm.lessons.questions import ask
 from minitvm.loops.lowering import Lowering
 from minitvm.loops.scalars import Const, Scalar, bits, const, kind, limits
 from minitvm.native import NativeCompiler, NativeExecutable, Recipe
-from minitvm.views.quizzes import Quiz
 from minitvm.views.timing import Measured
 
 
@@ -59,34 +59,30 @@ def _quotient(lowering: type[Lowering], dtype: str, number: int, divisor: int) -
     return int(_kernel(lowering, dtype, 1, divisor).run(np.array([number], dtype))[0])
 
 
-def predict() -> Quiz:
-    """Ask what happens to a dtype that has no negative numbers."""
-    options = {
+predict = ask(
+    "A pixel is a `uint8` that holds 200. What does the old compiler make of 200 / 2?",
+    {
         "100": "No, although it should. Nothing is negative and nothing needs rounding, and the "
         "old compiler still gets it wrong. Look at the bits of 200 in the next section.",
         "99 or 101": "No. An error of one comes from rounding, and 200 / 2 needs none.",
         "More than 200": "Yes, it gives 228. Halving the pixel has made it brighter. The next "
         "section shows where the extra 128 comes from.",
-    }
-    question = "A pixel is a `uint8` that holds 200. What does the old compiler make of 200 / 2?"
-    return views.quiz(question, options, answer="More than 200")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask which operation need not know whether its operands have a sign."""
-    options = {
+read_source = ask(
+    "The bits `11111110` and `00000010` are −2 and 2 as `int8`, but 254 and 2 as `uint8`. "
+    "Which operation on them gives the same bits, whichever way they are read?",
+    {
         "Multiplication": "Yes. It is `mul` for both. The product is −4 as `int8`, and as "
         "`uint8` it is 508, which wraps round to 252. Both are `11111100`.",
         "Division": "No. −2 / 2 is −1, or `11111111`, and 254 / 2 is 127, or `01111111`. That "
         "is why there are two spellings, `sdiv` and `udiv`.",
         "A shift to the right": "No. `ashr` copies the top bit, and gives `11111111`. `lshr` fills "
         "in with zeros, and gives `00111111`. The old compiler chose `ashr` for both dtypes.",
-    }
-    question = (
-        "The bits `11111110` and `00000010` are −2 and 2 as `int8`, but 254 and 2 as `uint8`. "
-        "Which operation on them gives the same bits, whichever way they are read?"
-    )
-    return views.quiz(question, options, answer="Multiplication")
+    },
+)
 
 
 def investigate() -> views.View:

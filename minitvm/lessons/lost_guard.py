@@ -13,9 +13,9 @@ from minitvm import loops, views
 from minitvm.budget import STEPS
 from minitvm.lessons.checker import Check, Pin, Wrong, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
+from minitvm.lessons.questions import ask
 from minitvm.loops.bounds import Bounds, Range
 from minitvm.loops.lowering import Lowering
-from minitvm.views.quizzes import Quiz
 
 Remainder = Callable[[int, int, int], Range]
 
@@ -44,9 +44,10 @@ def lower(result: loops.Tensor, inputs: list[loops.Tensor], bounds: type[Bounds]
     return lowering.lower(loops.Schedule(result), inputs)
 
 
-def predict() -> Quiz:
-    """Ask what the old range says of the opposite guard."""
-    options = {
+predict = ask(
+    "Another compute has the same `j`, and the opposite guard, `j >= 3`. What can be proved "
+    "about that guard from the old range?",
+    {
         "Only that it is never true": "No. That does follow from the high end, which is 1. But "
         "what follows from the low end?",
         "That it is never true, and also that it is always true": "Yes. If `j` is at most 1, it "
@@ -54,29 +55,22 @@ def predict() -> Quiz:
         "it finds first, and both are wrong.",
         "Nothing, so the guard stays": "No, although the guard ought to stay. Take each end of "
         "the range by itself, and compare it with 3.",
-    }
-    question = (
-        "Another compute has the same `j`, and the opposite guard, `j >= 3`. What can be proved "
-        "about that guard from the old range?"
-    )
-    return views.quiz(question, options, answer=list(options)[1])
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask whether the order of two tests matters when a range is inside out."""
-    options = {
+read_source = ask(
+    "Suppose that `decide` tested `high < 0` first, and `low >= 0` second. With the old range "
+    "of `j`, from 3 to 1, what would the compute at the top of this lesson give?",
+    {
         "The same wrong numbers": "No. The margin is `2 - j`. Work out its two ends from the old "
         "range of `j`, and see whether `high < 0` holds as well.",
         "The right numbers": "No. That needs the answer `None`, which comes only if neither test "
         "holds. Swapping them cannot bring that about.",
         "Six zeros": "Yes. The margin `2 - j` runs from 1 to −1, so both tests hold, and the "
         "first one wins. The guard is now never true. No order makes a false range safe.",
-    }
-    question = (
-        "Suppose that `decide` tested `high < 0` first, and `low >= 0` second. With the old range "
-        "of `j`, from 3 to 1, what would the compute at the top of this lesson give?"
-    )
-    return views.quiz(question, options, answer="Six zeros")
+    },
+)
 
 
 def _values(a: int, b: int, m: int) -> list[int]:

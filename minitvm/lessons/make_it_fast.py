@@ -14,6 +14,7 @@ from minitvm import loops, views
 from minitvm.errors import plural
 from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Report, Wrong, require, try_out
+from minitvm.lessons.questions import ask
 from minitvm.lessons.schedule_a_loop import Steps, apply_steps, lowered, ready_to_run
 from minitvm.loops.cpus import find_cpu
 from minitvm.loops.scalars import Scalar
@@ -149,28 +150,26 @@ def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Pa
     return views.column(table, note, verdict if agree else views.text(verdict, "bad"))
 
 
-def predict() -> views.quizzes.Quiz:
-    """Ask how far compiled plain loops are from NumPy."""
-    options = {
+predict = ask(
+    "We compile these loops to machine code. How long do they take beside `a @ b`?",
+    {
         "About the same, since both are machine code": "Both are, and both make the same "
         "multiplications. But lesson 22 showed what a mere swap of two loops can do.",
         "About three times as long": "That would be bad enough, but it is far worse.",
         "Tens or hundreds of times as long": "Yes. Run the next cell to see your machine's figure.",
-    }
-    question = "We compile these loops to machine code. How long do they take beside `a @ b`?"
-    return views.quiz(question, options, [*options][2])
+    },
+)
 
 
-def read_source() -> views.quizzes.Quiz:
-    """Ask what limits the height of the compiler's own tile."""
-    options = {
+read_source = ask(
+    "A CPU has 16 registers. How many rows may a tile have, if its `width` is 2 vectors?",
+    {
         "4": "That fits, and leaves registers idle. Work out the line that has `registers` in it.",
         "6": "Yes, (16 − 2 − 1) // 2. Twelve registers hold sums, two hold the vectors of `B`, and "
         "one holds a number from `A`.",
         "8": "Sixteen sums would take every register, and leave none to load `A` and `B` into.",
-    }
-    question = "A CPU has 16 registers. How many rows may a tile have, if its `width` is 2 vectors?"
-    return views.quiz(question, options, "6")
+    },
+)
 
 
 class Limits(NamedTuple):

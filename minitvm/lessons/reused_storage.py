@@ -13,9 +13,9 @@ from minitvm.ir.traversal import op_name
 from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, Wrong, agrees_with, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
+from minitvm.lessons.questions import ask
 from minitvm.native import NativeCompiler, NativeExecutable, NativeKernel, Recipe, Scheduler
 from minitvm.native.plan import Buffer, Planner
-from minitvm.views.quizzes import Quiz
 from minitvm.vm.bytecode import InvokePacked, Ret, VMFunction, reads
 from minitvm.vm.compiler import Passes
 from minitvm.vm.machine import Machine
@@ -64,37 +64,31 @@ def steps(executable: NativeExecutable) -> list[Step]:
     ]
 
 
-def predict() -> Quiz:
-    """Ask about a program in which the same fault does no harm."""
-    options = {
+predict = ask(
+    "We change the program to `v + mt.abs(v)`, and keep the input. The old plan again puts "
+    "both buffers at byte 0. What comes out?",
+    {
         "The right answer, 2 to 12": "Yes, by luck. `abs` overwrites the bytes of `v` with the "
         "numbers that they held already. A test with only positive inputs would pass.",
         "Zeros again": "No. The zeros came from subtracting two names for the same bytes. What "
         "do those bytes hold after `abs` has written to them, and what is their sum?",
         "An error from the checked run": "No. Every index is in range, and every cell that is "
         "read has been written. The checked run cannot tell that two arrays overlap.",
-    }
-    question = (
-        "We change the program to `v + mt.abs(v)`, and keep the input. The old plan again puts "
-        "both buffers at byte 0. What comes out?"
-    )
-    return views.quiz(question, options, answer="The right answer, 2 to 12")
+    },
+)
 
 
-def read_source() -> Quiz:
-    """Ask where the next buffer goes."""
-    options = {
+read_source = ask(
+    "Two buffers of 64 bytes are alive, at the bytes 0 and 128. Where does a new one of 128 "
+    "bytes go?",
+    {
         "At byte 0": "No. The first buffer is alive, so the new one moves past it.",
         "At byte 64": "No. It gets there after the first turn of the inner loop. But it would "
         "reach to byte 191, and the second buffer starts at 128.",
         "At byte 192": "Yes. It moves past the first buffer to 64, finds that gap too small, and "
         "moves past the second. The gap stays empty, so this plan takes 320 bytes to hold 256.",
-    }
-    question = (
-        "Two buffers of 64 bytes are alive, at the bytes 0 and 128. Where does a new one of 128 "
-        "bytes go?"
-    )
-    return views.quiz(question, options, answer="At byte 192")
+    },
+)
 
 
 _X = mt.var("x", shape=(2, 1, 3))

@@ -14,6 +14,7 @@ from minitvm.errors import Error
 from minitvm.ir.types import Array
 from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Report, Wrong, compare, require, try_out
+from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access
 from minitvm.loops.kernel import allocate
 from minitvm.loops.traversal import loads
@@ -158,22 +159,22 @@ def tiles() -> views.View:
     )
 
 
-def predict() -> views.quizzes.Quiz:
-    """Ask what swapping two loops does to the time."""
-    options = {
+predict = ask(
+    "How will the two compare as machine code?",
+    {
         "They take about the same time": "They do the same arithmetic, so that is a fair guess. "
         "But arithmetic is not all that a CPU waits for. Run the next cell.",
         "Going by rows is several times faster": "Yes, on any usual CPU. Run the next cell to see "
         "by how much on yours.",
         "Going by columns is several times faster": "That would be so in Fortran, which stores an "
         "array column by column. NumPy and minitvm store it row by row. Run the next cell.",
-    }
-    return views.quiz("How will the two compare as machine code?", options, [*options][1])
+    },
+)
 
 
-def read_source() -> views.quizzes.Quiz:
-    """Ask why `reorder` can do without the learner's test."""
-    options = {
+read_source = ask(
+    "`reorder` has nothing like your `may_reorder`. Why is it safe without?",
+    {
         "The machine code generator mends a wrong order": "It sees only the loops that we give "
         "it. It cannot know that we meant anything else.",
         "A compute cannot read the tensor that it defines": "Yes. `B` does not exist yet while its "
@@ -182,9 +183,8 @@ def read_source() -> views.quizzes.Quiz:
         "The checked run would catch a wrong order": "It catches a read of a cell that nobody "
         "wrote. In our example every cell had a value, only the wrong one. Besides, machine code "
         "is made without a checked run.",
-    }
-    question = "`reorder` has nothing like your `may_reorder`. Why is it safe without?"
-    return views.quiz(question, options, [*options][1])
+    },
+)
 
 
 def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
