@@ -23,12 +23,12 @@ from graphlib import TopologicalSorter
 from minitvm.errors import Error
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
-from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, apply, const, convert, limits
+from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, Var, apply, const, convert, limits
 from minitvm.loops.schedule import Loop, Schedule
 from minitvm.loops.simplifier import Simplifier
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
 from minitvm.loops.tensors import Tensor
-from minitvm.loops.traversal import loads, reductions, rewrite, substitute
+from minitvm.loops.traversal import loads, post_order, reductions, rewrite, substitute
 from minitvm.ops.rules import check_size
 
 BLOCK = 4_096
@@ -102,7 +102,7 @@ class Lowering:
         return [
             *nest(schedule, schedule.tile, [clear]),
             *nest(schedule, schedule.inner, [update]),
-            *nest(schedule, storing_order(schedule), [finish]),
+            *store_tile(schedule, update, finish),
         ]
 
     def sum_in_blocks(
@@ -124,7 +124,7 @@ class Lowering:
             Allocate(grand_total),
             *nest(schedule, schedule.tile, [Store(grand_total, whole.args, const(0, "float64"))]),
             *nest(schedule, schedule.inner[: -len(block)], one_block),
-            *nest(schedule, storing_order(schedule), [replace(store, value=result)]),
+            *store_tile(schedule, carry, replace(store, value=result)),
         ]
 
     def pack(self, schedule: Schedule, read: Load) -> tuple[Stage, Scalar]:
@@ -158,17 +158,39 @@ def nest(schedule: Schedule, loops: Sequence[Loop], body: Block) -> Block:
     return body
 
 
-def storing_order(schedule: Schedule) -> list[Loop]:
-    """Return the loops that store a tile. They are the tile's own, with one exception.
+def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
+    """Put loops round the store of a tile, whose accumulator `total` writes.
 
-    If the vectors do not lie along the result's last axis, storing one would scatter its lanes far
-    and wide. It is quicker to store the elements one by one, in the order in which they lie.
+    They are the tile's own loops, unless its vectors do not lie along the result's last axis. Then
+    storing one would scatter its lanes far and wide. It is quicker to finish in the accumulator
+    whatever is the same all along that axis, such as a bias, and then to store the elements one by
+    one, in the order in which they lie.
     """
     axes = [schedule.values[axis].variables for axis in schedule.tensor.axes]
     in_order = [x for axis in axes for x in schedule.tile if x.var in axis]
     if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
-        return schedule.tile
-    return [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in in_order]
+        return nest(schedule, schedule.tile, [finish])
+    *outer, last = in_order
+    early, rest = _take_apart(finish.value, total.tensor.at(total.indices), last.var)
+    plain = [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in outer]
+    return [
+        *(nest(schedule, schedule.tile, [replace(total, value=x) for x in early]) if early else []),
+        *nest(schedule, [*plain, last], [replace(finish, value=rest)]),
+    ]
+
+
+def _take_apart(value: Scalar, cell: Scalar, var: Var) -> tuple[list[Scalar], Scalar]:
+    """Find the first steps from `cell` to `value` that do not need `var`, if any, and the rest."""
+    early = hole = Tensor("hole", (), cell.dtype)[()]
+    formula, steps = substitute(value, {cell: hole}), {hole}
+    for node in post_order(formula, enter_branches=False):
+        if not steps.isdisjoint(node.args) and var not in node.variables:
+            steps.add(node)
+            early = node if node.dtype == cell.dtype else early
+    rest = substitute(formula, {early: cell})
+    if early is hole or hole in set(post_order(rest)):  # The rest may need the plain sum too.
+        return [], value
+    return [substitute(early, {hole: cell})], rest
 
 
 def _cut_into_blocks(schedule: Schedule) -> tuple[Schedule, list[Loop]]:

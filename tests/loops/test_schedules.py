@@ -161,3 +161,28 @@ def test_a_sum_in_blocks_takes_each_term_once_under_any_schedule(seed, monkeypat
     assert "grand_total" in repr(kernel)
     for run in kernel.run, loops.build(kernel):
         assert np.array_equal(run(x, w), np.tensordot(x, w) + 1)
+
+
+ENDINGS = {
+    "the same along a row": (lambda t, own, any: loops.maximum(t * own, 3), True),
+    "and then not": (lambda t, own, any: t * own + any, True),
+    "in another dtype": (lambda t, own, any: loops.where(t > own, any, 0), False),
+    "with the sum used again": (lambda t, own, any: t * own + any * t, False),
+    "in one branch": (lambda t, own, any: t + loops.if_then_else(any > 0, t * own, 0), False),
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_a_tile_whose_vectors_cross_the_rows_finishes_early_what_it_can(name):
+    X, k = loops.placeholder((7, 5), name="X"), loops.reduce_axis(5)
+    ending, is_early = ENDINGS[name]
+    Y = loops.compute(
+        (7, 5), lambda i, j: ending(loops.sum(X[i, k] * X[j, k], k), X[i, 0], X[i, j])
+    )
+    plain = loops.Schedule(Y)
+    tiled = plain.split("i", 4).split("j", 2).reorder("j_outer", "k", "j_inner", "i_inner")
+    kernel = loops.lower(tiled.unroll("j_inner").vectorize("i_inner"), [X])
+    x = np.random.default_rng(0).integers(-5, 5, X.shape).astype("float32")
+    assert repr(kernel).count("i_inner] = ") == 2 + is_early
+    for run in kernel.run, loops.build(kernel):
+        assert np.array_equal(run(x), loops.lower(plain, [X]).run(x))
