@@ -17,6 +17,11 @@ class Boundary:
 
     index: int | None = field(default=None, kw_only=True)
 
+    @property
+    def indexed(self) -> bool:
+        """Whether the node is linked to one of the graph's inputs or outputs."""
+        return self.index is not None
+
 
 @dataclass(eq=False, slots=True)
 class Pull(Boundary):

@@ -21,7 +21,7 @@ def test_the_two_tests_of_the_commit(shape, between):
     assert [node.input for node in graph.nodes[1:]] == graph.nodes[:-1]
     pull, push = graph.nodes[0], graph.nodes[-1]
     assert pull.shape == shape
-    assert push.index == 0
+    assert push.indexed and push.index == 0
     assert [output.shape for output in graph.outputs] == [shape]
 
 
