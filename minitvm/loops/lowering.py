@@ -171,26 +171,30 @@ def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
     if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
         return nest(schedule, schedule.tile, [finish])
     *outer, last = in_order
-    early, rest = _take_apart(finish.value, total.tensor.at(total.indices), last.var)
+    cell = total.tensor.at(total.indices)
+    early, rest = _take_apart(finish.value, cell, last.var)
     plain = [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in outer]
-    return [
-        *(nest(schedule, schedule.tile, [replace(total, value=x) for x in early]) if early else []),
-        *nest(schedule, [*plain, last], [replace(finish, value=rest)]),
-    ]
+    storing = nest(schedule, [*plain, last], [replace(finish, value=rest)])
+    if early is cell:
+        return storing
+    return [*nest(schedule, schedule.tile, [replace(total, value=early)]), *storing]
 
 
-def _take_apart(value: Scalar, cell: Scalar, var: Var) -> tuple[list[Scalar], Scalar]:
-    """Find the first steps from `cell` to `value` that do not need `var`, if any, and the rest."""
-    early = hole = Tensor("hole", (), cell.dtype)[()]
+def _take_apart(value: Scalar, cell: Scalar, var: Var) -> tuple[Scalar, Scalar]:
+    """Split `value` into its first steps from `cell`, which do not need `var`, and the rest.
+
+    The rest reads the result of those steps from `cell`. With no such steps, that is `cell` itself.
+    """
+    early = hole = Tensor("hole", (), cell.dtype)[()]  # Unlike `cell`, it has no `var` in it.
     formula, steps = substitute(value, {cell: hole}), {hole}
     for node in post_order(formula, enter_branches=False):
         if not steps.isdisjoint(node.args) and var not in node.variables:
             steps.add(node)
             early = node if node.dtype == cell.dtype else early
     rest = substitute(formula, {early: cell})
-    if early is hole or hole in set(post_order(rest)):  # The rest may need the plain sum too.
-        return [], value
-    return [substitute(early, {hole: cell})], rest
+    if hole in set(post_order(rest)):  # The rest needs the plain sum too.
+        return cell, value
+    return substitute(early, {hole: cell}), rest
 
 
 def _cut_into_blocks(schedule: Schedule) -> tuple[Schedule, list[Loop]]:
