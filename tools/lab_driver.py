@@ -3,14 +3,16 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from jupyter_server.serverapp import list_running_servers
 from playwright.sync_api import Page, sync_playwright
 
 PATIENCE = 300
@@ -104,12 +106,11 @@ def serve(*command: str, trust: Iterable[Path] = ()) -> Iterator[str]:
             )
         try:
             deadline = time.monotonic() + PATIENCE
-            while "is running at" not in log.read_text():
+            while not (address := _listening_at(home / "runtime")):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
                 time.sleep(0.2)
-            info = json.loads(next(home.glob("runtime/jpserver-*.json")).read_text())
-            yield f"http://127.0.0.1:{info['port']}/?token={info['token']}"
+            yield address
         finally:
             server.terminate()  # It shuts its kernels down first.
             try:
@@ -117,6 +118,20 @@ def serve(*command: str, trust: Iterable[Path] = ()) -> Iterator[str]:
             except subprocess.TimeoutExpired:
                 server.kill()
                 server.wait()
+
+
+def _listening_at(runtime: Path) -> str | None:
+    """Return the server's address once it takes connections.
+
+    Jupyter logs that it is running, and writes down its port, before it listens there.
+    """
+    for info in list_running_servers(str(runtime)):
+        with (
+            suppress(ConnectionRefusedError),
+            socket.create_connection(("127.0.0.1", info["port"])),
+        ):
+            return f"http://127.0.0.1:{info['port']}/?token={info['token']}"
+    return None
 
 
 class Lab:
