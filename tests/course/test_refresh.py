@@ -27,3 +27,20 @@ def test_red_output_fails_and_saves_nothing(write_notebook, capsys, cell):
     assert refresh.main([str(path)]) == 1
     assert "work.ipynb: FAILED" in capsys.readouterr().err
     assert path.read_bytes() == before
+
+
+def test_a_picture_is_kept_until_its_summary_changes_or_it_is_redrawn(write_notebook):
+    def picture_after(shown, about, *options):
+        notebook = nbformat.read(path, as_version=4)
+        notebook.cells[1].source = f"Measured(views.text({shown!r}), {about!r})"
+        nbformat.write(notebook, path)
+        assert refresh.main([str(path), *options]) == 0
+        return nbformat.read(path, as_version=4).cells[1].outputs[0].data["image/png"]
+
+    path = write_notebook(
+        "from minitvm import views\nfrom minitvm.views.timing import Measured", ""
+    )
+    first = picture_after("1 ms", "A time")
+    assert picture_after("2 ms", "A time") == first
+    assert picture_after("2 ms", "A time", "--redraw") != first
+    assert picture_after("1 ms", "Another time") == first
