@@ -19,7 +19,9 @@ from minitvm.interpreter import evaluate
 from minitvm.ir import *  # noqa: F403
 from minitvm.ops import *  # noqa: F403
 from minitvm.text import load, parse
-from minitvm.text.dump import dump
+from minitvm.text.dump import dump, dumps
+from minitvm.text.excerpts import excerpt
+from minitvm.text.printer import astext, pretty
 
 __all__ = [
     "Error", "EvaluationError", "ParseError", "TypeCheckError", "dump", "evaluate", "infer_type",
@@ -27,6 +29,16 @@ __all__ = [
 ]  # fmt: skip
 __all__ += ir.__all__
 __all__ += ops.__all__
+
+# No module imports one that stands after it. Where one needs a later one's work, it is joined here.
+ir.conveniences.HOOKS.update(
+    {op.name: op for op in (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative)},
+    astext=astext,
+    pretty=pretty,
+    dumps=dumps,
+    excerpt=excerpt,
+)
+vm.compiler.TARGETS["llvm"] = lambda n: import_module("minitvm.native").default_compiler(threads=n)
 
 
 if not TYPE_CHECKING:  # Type checkers would take this to allow any name at all.

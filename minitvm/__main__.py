@@ -2,6 +2,6 @@
 
 import sys
 
-from minitvm.cli import main
+from minitvm.course.cli import main
 
 sys.exit(main())

@@ -6,6 +6,7 @@ of recursive functions need annotations.
 
 from graphlib import CycleError, TopologicalSorter
 
+from minitvm.arrays import Dim
 from minitvm.errors import TypeCheckError, plural
 from minitvm.ir import (
     Call,
@@ -29,7 +30,7 @@ from minitvm.ir import (
 )
 from minitvm.ir.analysis import let_values, scope_fault
 from minitvm.ir.blame import blame, misplaced
-from minitvm.ir.types import Dim, compatible, holds_function
+from minitvm.ir.types import compatible, holds_function
 from minitvm.ops.apply import call_type, type_of
 
 

@@ -23,7 +23,7 @@ from minitvm.ir import (
 )
 from minitvm.ir.blame import blame
 from minitvm.ir.module import as_module
-from minitvm.ir.scopes import Bind, Block, Schedule
+from minitvm.ir.scopes import Bind, Block, Layout
 from minitvm.ops.apply import Value, call_value
 from minitvm.runtime import ENDLESS, check_value, take_inputs
 
@@ -42,8 +42,8 @@ def evaluate(mod: IRModule | Expr, /, *args: Any, inputs: Mapping[str, Any] | No
 class Frame(dict[Expr, Value]):
     """The values computed in one call of a function. Others come from where it was made."""
 
-    def __init__(self, schedule: Schedule, outer: Frame | None) -> None:
-        self.schedule = schedule
+    def __init__(self, layout: Layout, outer: Frame | None) -> None:
+        self.layout = layout
         self.outer = outer
 
     def __missing__(self, node: Expr) -> Value:
@@ -95,17 +95,17 @@ class Interpreter:
 
     def _closure(self, function: Function) -> Closure:
         if function not in self._closures:
-            self._closures[function] = Closure(function, Frame(Schedule(function), None))
+            self._closures[function] = Closure(function, Frame(Layout(function), None))
         return self._closures[function]
 
     def _run(self, closure: Closure, args: Sequence[Value]) -> Running:
-        function, schedule = closure.function, closure.frame.schedule
-        frame = Frame(schedule, closure.frame)
+        function, layout = closure.function, closure.frame.layout
+        frame = Frame(layout, closure.frame)
         try:
             for param, arg in zip(function.params, args, strict=True):
                 check_value(arg, param.type_annotation, f"%{param.name_hint}")
                 frame[param] = arg
-            result = yield from self.run_block(schedule.blocks[function][0], frame)
+            result = yield from self.run_block(layout.blocks[function][0], frame)
             check_value(result, function.ret_type, "the function's result")
         except EvaluationError as error:
             raise blame(error, self.mod, function) from error.__cause__
@@ -135,7 +135,7 @@ class Interpreter:
                         frame[step] = frame[tuple_value][index]
                     case If() | Let():
                         taken = 1 if isinstance(step, If) and not frame[step.cond] else 0
-                        inner = frame.schedule.blocks[step][taken]
+                        inner = frame.layout.blocks[step][taken]
                         frame[step] = yield from self.run_block(inner, frame)
             except EvaluationError as error:
                 node = step.let if isinstance(step, Bind) else step

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from minitvm.arrays import as_array
 from minitvm.errors import MAX_CALL_DEPTH, EvaluationError, plural, suggest
 from minitvm.ir import TensorType, TupleType, Type, Var
 from minitvm.ir.types import compatible
@@ -53,17 +52,9 @@ def convert_input(value: Any, wanted: Type | None, role: str) -> Value:
         return tuple(
             [convert_input(*pair, role) for pair in zip(value, wanted.fields, strict=True)]
         )
-    try:
-        array = np.asarray(value)
-        if not isinstance(wanted, TensorType) or array.dtype.kind not in "biuf":
-            raise ValueError
-        if not isinstance(value, np.ndarray | np.generic):
-            with np.errstate(all="raise", under="ignore"):
-                given, array = array, array.astype(wanted.dtype)
-            if array.dtype.kind != "f" and not np.array_equal(given, array):
-                raise ValueError
-    except (ValueError, ArithmeticError):
-        raise EvaluationError(f"Expected {wanted} as {role}, found {value!r:.60}.") from None
+    array = as_array(value, wanted.dtype) if isinstance(wanted, TensorType) else None
+    if array is None:
+        raise EvaluationError(f"Expected {wanted} as {role}, found {value!r:.60}.")
     check_value(array, wanted, role)
     return array
 

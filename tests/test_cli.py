@@ -9,8 +9,8 @@ import nbformat
 import pytest
 from jupyterlab.labapp import LabApp
 
-from minitvm.cli import main
 from minitvm.course import commands, handout
+from minitvm.course.cli import main
 
 
 @pytest.fixture(autouse=True)

@@ -3,51 +3,53 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import minitvm
 
 PACKAGE = Path(minitvm.__file__).parent
 ORDER = [
-    "errors", "ir", "ops", "infer", "text", "transform", "runtime", "interpreter", "vm",
+    "errors", "arrays", "ir", "ops", "infer", "text", "transform", "runtime", "interpreter", "vm",
     "loops", "native", "networks", "loco", "frontend", "budget", "views", "debug", "lessons",
-    "magic", "course", "site", "cli", "__main__", "__init__",
+    "magic", "course", "__main__",
 ]  # fmt: skip
-
-# One-line conveniences on nodes, modules and places, which import inside the method.
-LAZY = {
-    ("ir/conveniences.py", "ops"),
-    ("ir/conveniences.py", "text"),
-    ("ir/module.py", "text"),
-    ("ir/blame.py", "text"),
-    ("vm/compiler.py", "native"),  # Only `target="llvm"` loads the back end.
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
 }
 
 
-def imported_layers(tree):
-    for node in ast.walk(tree):
-        names = []
+def imports(module):
+    """Yield our modules that one imports, also inside a function or for annotations alone."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, "Imports are absolute."
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            named = [f"{node.module}.{alias.name}" for alias in node.names]
+            yield from {name if name in FILES else node.module for name in named} & FILES.keys()
         elif isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        for top, *rest in (name.split(".") for name in names):
-            if top == "minitvm":
-                # Lessons use the compiler by its public names, as their readers do.
-                yield (rest[0] if rest and rest[0] in ORDER else "vm"), node.col_offset > 0
+            yield from {alias.name for alias in node.names} & FILES.keys()
+
+
+def layer(module):
+    # Lessons use the compiler by its public names, as their readers do.
+    return "vm" if module == "minitvm" else module.split(".")[1]
 
 
 def test_import_order():
-    upward = set()
-    for path in PACKAGE.rglob("*.py"):
-        name = path.relative_to(PACKAGE)
-        own = ORDER.index(name.parts[0].removesuffix(".py"))
-        for layer, lazy in imported_layers(ast.parse(path.read_text(encoding="utf-8"))):
-            if ORDER.index(layer) > own:
-                assert lazy, f"{name} imports {layer}"
-                upward.add((name.as_posix(), layer))
-    assert upward == LAZY
+    for module in FILES.keys() - {"minitvm"}:
+        for other in imports(module):
+            assert ORDER.index(layer(other)) <= ORDER.index(layer(module)), (module, other)
+
+
+def test_no_files_import_one_another_in_a_circle():
+    order = TopologicalSorter({module: imports(module) for module in FILES}).static_order()
+    assert set(order) == set(FILES)
+
+
+def test_the_loop_language_knows_nothing_of_relay():
+    used = {layer(x) for module in FILES if layer(module) == "loops" for x in imports(module)}
+    assert used == {"errors", "arrays", "loops"}
 
 
 def test_the_debugging_tools_load_the_back_end_only_for_a_target():

@@ -43,7 +43,7 @@ def test_the_wheel_holds_the_package_the_course_and_the_licence(site):
     assert names(site / "minitvm") == names(ROOT / "minitvm") | course
     [info] = site.glob("*.dist-info")
     assert "Apache License" in (info / "licenses/LICENSE").read_text()
-    assert "minitvm = minitvm.cli:main" in (info / "entry_points.txt").read_text()
+    assert "minitvm = minitvm.course.cli:main" in (info / "entry_points.txt").read_text()
 
 
 def test_an_installed_wheel_hands_out_its_own_notebooks(site, tmp_path):

@@ -35,6 +35,14 @@ NOTEBOOK_TIME_FACTOR = 10
 MAX_NOTES = 3
 """Faulty cells to report. One bad import can make all the rest fail."""
 
+# A check is stricter in a notebook, and looks for one when first imported. So the shell is first.
+_EXAMINE = """
+from minitvm.course.shell import start
+shell = start()
+from minitvm.course.examiner import examine
+examine(shell)
+"""
+
 
 def cores() -> int:
     """Count the cores that this process may use, and so the notebooks to run at once."""
@@ -96,7 +104,7 @@ def _run_examiner(exam: Exam, stop: Event) -> Exam:
         folder.mkdir()
         exam.save(file)
         process = subprocess.Popen(
-            [sys.executable, "-c", "from minitvm.course.shell import main; main()", file],
+            [sys.executable, "-c", _EXAMINE, file],
             cwd=folder,
             # There is a process for each core, so NumPy's threads would get in each other's way.
             env=os.environ | {"OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"},

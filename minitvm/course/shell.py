@@ -53,10 +53,6 @@ class Shell(InteractiveShell):
         raise SystemExit
 
 
-def main() -> None:
-    """Start the shell, and then the examiner, which imports the checks."""
-    # A check is stricter in a notebook, and looks for one when it is first imported.
-    shell = Shell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    from minitvm.course.examiner import examine
-
-    examine(shell)
+def start() -> Shell:
+    """Start the one shell of this process."""
+    return Shell.instance(config=Config({"HistoryManager": {"enabled": False}}))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from minitvm.runtime import take_inputs
 from minitvm.text.values import format_value
 from minitvm.transform.base import flatten
 from minitvm.vm import Executable
-
-if TYPE_CHECKING:
-    from minitvm.native import NativeCompiler
+from minitvm.vm.compiler import Compiler, compiler_for
 
 TRIALS = 3
 """Sets of random inputs, so that an `if` is likely to go both ways."""
@@ -34,7 +32,7 @@ Trials = list[tuple[list[Any], Any]]
 """Arguments for `main`, each with the right result."""
 
 Fault = tuple[Symptom, str, list[Row]]
-Target: TypeAlias = "str | NativeCompiler | None"
+Target: TypeAlias = str | Compiler | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,10 +103,9 @@ def _accuse(name: str, place: str, mod: IRModule, shown: Row, fault: Fault) -> F
 def _machine_code(mod: IRModule, target: Target, reached: set[Expr]) -> tuple[Executable, Coverage]:
     """Compile a module. Also find the calls that machine code can do, and those that ran."""
     # Most lessons use `bisect` with no target, and need not wait for the back end to load.
-    from minitvm.native.compiler import NativeCompiler, compiler_for
     from minitvm.native.fusion import obstacle
 
-    compiler = target if isinstance(target, NativeCompiler) else compiler_for(target)
+    compiler = target if isinstance(target, Compiler) else compiler_for(target)
     nodes = [node for function in mod.values() for node in post_order(function)]
     types = infer_type(mod)
     calls = [node for node in nodes if op_name(node) and not obstacle(node, types)]

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from numpy.random import default_rng
 
+from minitvm.arrays import Dim
 from minitvm.debug.values import UNKNOWN_EXTENT, random_value
 from minitvm.errors import TypeCheckError
 from minitvm.infer import GrowingTypes, infer_type
@@ -30,7 +31,7 @@ from minitvm.ir import (
     Var,
 )
 from minitvm.ir.scopes import Scopes
-from minitvm.ir.types import Dim, is_static
+from minitvm.ir.types import is_static
 
 T = TypeVar("T")
 Move = Callable[["Builder"], None]

@@ -8,6 +8,7 @@ from random import Random
 from hypothesis import strategies as st
 
 from minitvm import ops
+from minitvm.arrays import Shape
 from minitvm.debug import operator_moves
 from minitvm.debug.builder import Builder, Move, at_run_time, map_dims
 from minitvm.debug.values import UNKNOWN_EXTENT
@@ -27,7 +28,6 @@ from minitvm.ir import (
     const,
     post_order,
 )
-from minitvm.ir.types import Shape
 
 STEP_BYTES = 8
 _BODY_STEPS = [1, 2, 3, 4]

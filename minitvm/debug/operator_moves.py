@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from minitvm import ops
+from minitvm.arrays import DTYPES
 from minitvm.debug.builder import Builder, Move, at_run_time
 from minitvm.errors import TypeCheckError
 from minitvm.ir import Call, Constant, Expr, Op, TensorType, TupleType, const
-from minitvm.ir.types import DTYPES, is_integer, is_static
+from minitvm.ir.types import is_integer, is_static
 from minitvm.ops import layers, nn
 from minitvm.ops.apply import call_type
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import DTYPES
 from minitvm.budget import author
 from minitvm.ir import Expr, GlobalVar, IRModule, TensorType, Var
-from minitvm.ir.types import DTYPES, tuple_text
+from minitvm.ir.types import tuple_text
 from minitvm.text.values import format_value
 
 MAX_LINES = 40

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, default_rng
 
+from minitvm.arrays import Array
 from minitvm.errors import MAX_TENSOR_BYTES, EvaluationError
 from minitvm.ir import Expr, IRModule, TensorType, TupleType, Type
 from minitvm.ir.module import as_module
-from minitvm.ir.types import Array, is_float
+from minitvm.ir.types import is_float
 
 UNKNOWN_EXTENT = 2
 """What each `?` turns out to be in a random input."""

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from minitvm import ops
+from minitvm.arrays import Array
 from minitvm.errors import Error
 from minitvm.frontend.files import dtype_of
 from minitvm.frontend.inputs import fixed
 from minitvm.frontend.reader import Reader
 from minitvm.frontend.windows import Ints
 from minitvm.ir import Constant, Expr, Op, const
-from minitvm.ir.types import Array, is_float
+from minitvm.ir.types import is_float
 from minitvm.ops import nn
 from minitvm.ops.rules import normalise_axes, normalise_axis
 

@@ -10,9 +10,9 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx.checker import ValidationError
 
+from minitvm.arrays import DTYPES
 from minitvm.errors import Error, ParseError
 from minitvm.ir import Constant
-from minitvm.ir.types import DTYPES
 
 Source: TypeAlias = onnx.ModelProto | str | os.PathLike[str]
 

@@ -8,12 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from minitvm import ops
+from minitvm.arrays import Array, shape_text
 from minitvm.errors import Error
 from minitvm.frontend.inputs import fixed
 from minitvm.frontend.reader import Reader, reshape_to
 from minitvm.frontend.windows import Ints
 from minitvm.ir import Call, Expr, TensorType, Tuple, Var, const
-from minitvm.ir.types import Array, shape_text
 from minitvm.ops import nn
 from minitvm.ops.indexing import slices
 from minitvm.ops.rules import normalise_axes, normalise_axis, product, require_rank

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 
+from minitvm.arrays import Dim
 from minitvm.errors import Error
 from minitvm.frontend.files import dtype_of, place
 from minitvm.ir import TensorType, Var
-from minitvm.ir.types import Dim
 
 Shapes: TypeAlias = Mapping[str, Sequence[Dim]]
 

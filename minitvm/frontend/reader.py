@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from minitvm import ops
+from minitvm.arrays import Array, Shape, shape_text
 from minitvm.errors import Error, ParseError, plural
 from minitvm.frontend import files
 from minitvm.frontend.files import place
@@ -27,7 +28,6 @@ from minitvm.ir import (
     free_vars,
     post_order,
 )
-from minitvm.ir.types import Array, Shape, shape_text
 
 
 class Reader:

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from minitvm import ops
+from minitvm.arrays import Dim, Shape
 from minitvm.errors import Error
 from minitvm.frontend.inputs import OpenExtent
 from minitvm.ir import Expr, Op
-from minitvm.ir.types import Dim, Shape
 from minitvm.ops.window import Window, windows
 
 Ints = list[int] | None

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from minitvm.errors import Error
 from minitvm.ir.analysis import binds, stray_uses
+from minitvm.ir.conveniences import HOOKS
 from minitvm.ir.module import IRModule
 from minitvm.ir.nodes import Expr, Let, Var
 from minitvm.ir.scopes import Scopes
@@ -33,9 +34,7 @@ class Place:
     edges: tuple[Edge, ...] = ()
 
     def __str__(self) -> str:
-        from minitvm.text.excerpts import excerpt
-
-        return excerpt(self)
+        return str(HOOKS["excerpt"](self))
 
 
 def blame(error: E, program: IRModule | Expr, node: Expr, edges: tuple[Edge, ...] = ()) -> E:

@@ -7,6 +7,7 @@ from typing import Any
 
 from minitvm.errors import Error, TypeCheckError, suggest
 from minitvm.ir.analysis import binds, free_vars
+from minitvm.ir.conveniences import HOOKS
 from minitvm.ir.nodes import Expr, Function, GlobalVar
 from minitvm.ir.traversal import post_order
 
@@ -58,14 +59,10 @@ class IRModule(Mapping[str, Function]):
 
     def astext(self) -> str:
         """Return the module as Relay text that `parse` and TVM read back."""
-        from minitvm.text.printer import astext
-
-        return astext(self)
+        return str(HOOKS["astext"](self))
 
     def __repr__(self) -> str:
-        from minitvm.text.printer import pretty
-
-        return pretty(self)
+        return str(HOOKS["pretty"](self))
 
 
 def _name(key: str | GlobalVar) -> str:

@@ -21,11 +21,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from minitvm.arrays import Array, Dim
 from minitvm.errors import TypeCheckError, plural
 from minitvm.ir.attrs import NO_ATTRS, Attrs, complete, python_signature
-from minitvm.ir.conveniences import Conveniences, require, set_field
+from minitvm.ir.conveniences import HOOKS, Conveniences, require, set_field
 from minitvm.ir.patterns import Pattern
-from minitvm.ir.types import Array, Dim, TensorType, Type
+from minitvm.ir.types import TensorType, Type
+
+
+def _arithmetic(name: str, *, swap: bool = False) -> Callable[..., Call]:
+    """Make a method such as `__add__`, which calls the operator of that name."""
+    return lambda *operands: HOOKS[name](*(operands[::-1] if swap else operands))
 
 
 class Expr(Conveniences):
@@ -46,6 +52,12 @@ class Expr(Conveniences):
 
     def __getitem__(self, index: int) -> TupleGetItem:
         return TupleGetItem(self, index)
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", swap=True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", swap=True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", swap=True)
+    __neg__ = _arithmetic("negative")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

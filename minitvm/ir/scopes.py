@@ -21,7 +21,7 @@ Here there are three scopes within the function: its body, and inside that the t
 the first branch uses the `tanh`, so it is computed there, and only if that branch is taken. Both
 branches use the `exp`. The innermost scope round both is the body, so it comes before the `if`.
 
-`Scopes` finds each node's scope, and `Schedule` turns that into lists of steps. The printer, the
+`Scopes` finds each node's scope, and `Layout` turns that into lists of steps. The printer, the
 interpreter, A-normal form and the VM's compiler all follow those lists, which is why they agree.
 """
 
@@ -112,7 +112,7 @@ class Block:
     result: Expr
 
 
-class Schedule:
+class Layout:
     """A program laid out as nested blocks.
 
     `top` computes the whole expression. `blocks[node]` holds a function's body, an `if`'s two

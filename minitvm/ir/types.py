@@ -4,33 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from minitvm.errors import (
-    MAX_EXTENT,
-    MAX_RANK,
-    MAX_TYPE_NESTING,
-    MAX_TYPE_PARTS,
-    TypeCheckError,
-    suggest,
-)
-
-DType = Literal[
-    "bool",
-    "int8", "int16", "int32", "int64",
-    "uint8", "uint16", "uint32", "uint64",
-    "float16", "float32", "float64",
-]  # fmt: skip
-DTYPES: tuple[str, ...] = get_args(DType)
-
-Dim: TypeAlias = int | None
-"""The extent of one axis. `None` is Relay's `?`: not known until the program runs."""
-
-Shape: TypeAlias = tuple[Dim, ...]
-Array: TypeAlias = NDArray[Any]
+from minitvm.arrays import Dim, Shape, as_dtype, as_shape, shape_text
+from minitvm.errors import MAX_TYPE_NESTING, MAX_TYPE_PARTS, TypeCheckError
 
 
 class Type:
@@ -61,18 +39,8 @@ class TensorType(Type):
     dtype: str
 
     def __init__(self, shape: Iterable[Dim], dtype: str = "float32") -> None:
-        dims = tuple(shape) if isinstance(shape, Iterable) else (shape,)
-        for dim in dims:
-            if isinstance(dim, int | float | np.integer) and dim > MAX_EXTENT:
-                raise TypeCheckError(f"The extent {dim} is past the limit of {MAX_EXTENT:,}.")
-            if dim is not None and not (isinstance(dim, int | np.integer) and dim >= 0):
-                raise TypeCheckError(f"An extent is ? or a whole number from 0 up, found {dim!r}.")
-        if len(dims) > MAX_RANK:
-            raise TypeCheckError(f"Rank {len(dims)} is past the limit of {MAX_RANK}.")
-        if dtype not in DTYPES:
-            raise TypeCheckError(f"Unknown dtype {dtype}.{suggest(str(dtype), DTYPES)}")
-        object.__setattr__(self, "shape", tuple([None if d is None else int(d) for d in dims]))
-        object.__setattr__(self, "dtype", str(dtype))
+        object.__setattr__(self, "shape", as_shape(shape))
+        object.__setattr__(self, "dtype", as_dtype(dtype))
 
     @property
     def rank(self) -> int:
@@ -111,11 +79,6 @@ class FuncType(Type):
 
     def __str__(self) -> str:
         return f"fn ({', '.join(map(str, self.arg_types))}) -> {self.ret_type}"
-
-
-def shape_text(shape: Iterable[Dim]) -> str:
-    """Spell a shape as Relay does: `(?, 3)`."""
-    return f"({', '.join('?' if dim is None else str(dim) for dim in shape)})"
 
 
 def tuple_text(fields: list[str]) -> str:

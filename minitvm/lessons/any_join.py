@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
+from minitvm.arrays import Dim, Shape
 from minitvm.infer import TypeInferencer
-from minitvm.ir.types import Dim, Shape, Type, compatible
+from minitvm.ir.types import Type, compatible
 from minitvm.lessons.checker import Check, Pin, agrees_with
 from minitvm.lessons.questions import ask
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import debug, views
-from minitvm.ir.types import DTYPES, Array, is_float, is_integer
+from minitvm.arrays import DTYPES, Array
+from minitvm.ir.types import is_float, is_integer
 from minitvm.lessons.checker import Check, Pin, Wrong, compare, require
 from minitvm.lessons.questions import ask
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minitvm.arrays import Array
 from minitvm.errors import Error
-from minitvm.ir.types import Array
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.checked import Access
 from minitvm.loops.linear import Linear

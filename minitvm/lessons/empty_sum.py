@@ -11,8 +11,8 @@ import numpy as np
 
 import minitvm as mt
 from minitvm import loops, views
+from minitvm.arrays import DTYPES
 from minitvm.ir import Op
-from minitvm.ir.types import DTYPES
 from minitvm.lessons.checker import Budget, Check, Pin, Wrong, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.lessons.from_graph_to_loops import PlainLoops

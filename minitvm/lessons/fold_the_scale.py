@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
+from minitvm.arrays import Array
 from minitvm.debug.values import random_inputs, same_value
 from minitvm.ir.traversal import op_name
-from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, require
 from minitvm.lessons.checker.programs import calls_in
 from minitvm.lessons.questions import ask

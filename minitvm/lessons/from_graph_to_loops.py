@@ -9,8 +9,8 @@ import numpy as np
 
 import minitvm as mt
 from minitvm import loops, views
+from minitvm.arrays import Array
 from minitvm.errors import plural
-from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
+from minitvm.arrays import Array
 from minitvm.debug.report import show
-from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, compare, require
 from minitvm.lessons.questions import ask
 from minitvm.ops.window import Window

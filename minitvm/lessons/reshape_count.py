@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
-from minitvm.ir.types import Array, Dim, Shape
+from minitvm.arrays import Array, Dim, Shape
 from minitvm.lessons.checker import Check, Pin, agrees_with, compare, must_raise, require
 from minitvm.lessons.questions import ask
 from minitvm.ops.reshaping import target_shape

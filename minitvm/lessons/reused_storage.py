@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import debug, views
+from minitvm.arrays import Array
 from minitvm.ir.traversal import op_name
-from minitvm.ir.types import Array
 from minitvm.lessons.checker import Check, Pin, Wrong, agrees_with, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.lessons.questions import ask

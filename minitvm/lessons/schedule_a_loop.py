@@ -10,8 +10,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from minitvm import loops, views
+from minitvm.arrays import Array
 from minitvm.errors import Error
-from minitvm.ir.types import Array
 from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Report, Wrong, compare, require, try_out
 from minitvm.lessons.questions import ask

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import views
+from minitvm.arrays import Array, shape_text
 from minitvm.debug import same_value
 from minitvm.frontend import Importer
-from minitvm.ir.types import Array, shape_text
 from minitvm.lessons.checker import Check, Pin, must_raise, require
 from minitvm.lessons.checker.programs import calls_in
 from minitvm.lessons.questions import ask

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import minitvm as mt
 from minitvm import loco, views
+from minitvm.arrays import Array, Shape
 from minitvm.errors import EvaluationError, TypeCheckError
-from minitvm.ir.types import Array, Shape
 from minitvm.lessons.checker import Check, Pin, compare, must_raise, require
 from minitvm.lessons.questions import ask
 from minitvm.loco import Push, link, mir

@@ -7,7 +7,7 @@ class has slots, so that setting a field that does not exist is an error.
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from minitvm.ir.types import Shape
+from minitvm.arrays import Shape
 from minitvm.ops.window import Pair
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from minitvm.arrays import Shape, shape_text
 from minitvm.errors import TypeCheckError
-from minitvm.ir.types import Shape, TensorType, shape_text
+from minitvm.ir.types import TensorType
 from minitvm.ops.rules import require_rank
 from minitvm.ops.window import Pair, windows
 

@@ -2,8 +2,8 @@
 
 from dataclasses import astuple, dataclass, replace
 
+from minitvm.arrays import Dim, Shape
 from minitvm.errors import TypeCheckError
-from minitvm.ir.types import Dim, Shape
 from minitvm.loco.graph import (
     AvgPool2D,
     FeatureDecode,

@@ -13,10 +13,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from minitvm.arrays import DTYPES, Array, quotient, raised
 from minitvm.errors import EvaluationError, LimitError
-from minitvm.ir.types import DTYPES, Array
 from minitvm.loops.scalars import INDEX, UNMET
-from minitvm.ops.broadcast import quotient, raised
 
 
 class Access(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import Array, as_array, shape_text
 from minitvm.errors import (
     MAX_CHECKED_NESTING,
     MAX_CHECKED_STEPS,
@@ -14,12 +15,10 @@ from minitvm.errors import (
     LimitError,
     plural,
 )
-from minitvm.ir.types import Array, TensorType
 from minitvm.loops.checked import Access, run_checked
 from minitvm.loops.printer import Names, kernel_text
 from minitvm.loops.statements import Block, For, If, Stage
 from minitvm.loops.tensors import Tensor
-from minitvm.runtime import convert_input
 
 ALIGNMENT = 64
 """Bytes in a cache line, and in the widest vector. A load that straddles two lines costs two."""
@@ -69,15 +68,20 @@ class Kernel:
         if len(args) != len(self.inputs):
             expected = plural(len(self.inputs), "input")
             raise EvaluationError(f"Expected {expected} {list(self.inputs)}, found {len(args)}.")
-        return {
-            x: row_by_row(convert_input(arg, TensorType(x.shape, x.dtype), x.name), x.dtype)
-            for x, arg in zip(self.inputs, args, strict=True)
-        }
+        return {x: _take_input(x, arg) for x, arg in zip(self.inputs, args, strict=True)}
 
     def result(self, arrays: dict[Tensor, Array]) -> Any:
         """Pick out the output, or a tuple if there are several."""
         results = tuple(arrays[tensor] for tensor in self.outputs)
         return results[0] if len(results) == 1 else results
+
+
+def _take_input(tensor: Tensor, value: Any) -> Array:
+    array = as_array(value, tensor.dtype)
+    if array is None or (array.shape, array.dtype.name) != (tensor.shape, tensor.dtype):
+        found = f"{value!r:.60}" if array is None else array.dtype.name + shape_text(array.shape)
+        raise EvaluationError(f"Expected the input {tensor}, found {found}.")
+    return row_by_row(array, tensor.dtype)
 
 
 def _steps(block: Block) -> int:

@@ -20,6 +20,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
+from minitvm.arrays import check_size
 from minitvm.errors import Error
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
@@ -29,7 +30,6 @@ from minitvm.loops.simplifier import Simplifier
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
 from minitvm.loops.tensors import Tensor
 from minitvm.loops.traversal import loads, post_order, reductions, rewrite, substitute
-from minitvm.ops.rules import check_size
 
 BLOCK = 4_096
 """Terms that a float32 accumulator takes. Each can lose 2**-24 of the sum, and all 0.025%."""

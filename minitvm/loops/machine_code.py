@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
+from minitvm.arrays import Array
 from minitvm.errors import MAX_THREADS, Error, EvaluationError
-from minitvm.ir.types import Array
 from minitvm.loops.cpus import Cpu, find_cpu, llvm
 from minitvm.loops.kernel import Kernel, allocate
 from minitvm.loops.llvm import Emitter

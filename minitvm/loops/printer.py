@@ -7,7 +7,7 @@ import re
 from collections import ChainMap, Counter
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitvm.ir.types import DTYPES
+from minitvm.arrays import DTYPES
 from minitvm.loops.scalars import (
     COMPARISONS,
     INDEX,

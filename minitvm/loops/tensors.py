@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from minitvm.arrays import as_dtype, as_shape, check_size, shape_text
 from minitvm.errors import TypeCheckError, plural
-from minitvm.ir.types import TensorType, shape_text
 from minitvm.loops.scalars import (
     INDEX,
     Load,
@@ -28,7 +28,6 @@ from minitvm.loops.scalars import (
     unify,
 )
 from minitvm.loops.traversal import reductions, substitute
-from minitvm.ops.rules import check_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,13 +83,13 @@ class Inlined(Tensor):
 
 def check_dtype(dtype: str) -> str:
     """Pass on the name of a dtype that loops can work in, and reject any other."""
-    if TensorType((), dtype).dtype == "float16":
+    if as_dtype(dtype) == "float16":
         raise TypeCheckError("Loops do not work in float16, which most CPUs cannot compute with.")
     return str(dtype)
 
 
-def _check_shape(shape: Iterable[int], dtype: str) -> tuple[int, ...]:
-    extents = TensorType(shape, check_dtype(dtype)).shape
+def _check_shape(shape: Iterable[int]) -> tuple[int, ...]:
+    extents = as_shape(shape)
     if None in extents:
         raise TypeCheckError(f"Loops need every extent to be known, found {shape_text(extents)}.")
     return cast(tuple[int, ...], extents)
@@ -98,12 +97,12 @@ def _check_shape(shape: Iterable[int], dtype: str) -> tuple[int, ...]:
 
 def placeholder(shape: Iterable[int], dtype: str = "float32", name: str = "input") -> Tensor:
     """Make a tensor that stands for an input."""
-    return Tensor(str(name), _check_shape(shape, dtype), str(dtype))
+    return Tensor(str(name), _check_shape(shape), check_dtype(dtype))
 
 
 def reduce_axis(extent: int, name: str = "k") -> Var:
     """Make a variable for `sum` or `max` to run over, from 0 to `extent - 1`."""
-    return Var(str(name), *_check_shape([extent], "bool"))
+    return Var(str(name), *_check_shape([extent]))
 
 
 def compute(
@@ -117,7 +116,7 @@ def compute(
 
     Its loops are named after the function's parameters, unless `axes` gives their names.
     """
-    extents = _check_shape(shape, "bool")
+    extents = _check_shape(shape)
     names = _parameter_names(element, len(extents), name) if axes is None else axes
     variables = tuple(Var(*pair) for pair in zip(names, extents, strict=True))
     [body] = unify(element(*variables))

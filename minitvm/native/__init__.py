@@ -6,7 +6,7 @@ a formula, `fusion.py` puts them into one another, `schedules.py` chooses the lo
 """
 
 from minitvm.native.building import Recipe
-from minitvm.native.compiler import NativeCompiler
+from minitvm.native.compiler import NativeCompiler, default_compiler
 from minitvm.native.executable import NativeExecutable
 from minitvm.native.kernels import NativeKernel
 from minitvm.native.plan import MemoryPlan, Planner
@@ -14,5 +14,5 @@ from minitvm.native.schedules import Scheduler
 
 __all__ = [
     "MemoryPlan", "NativeCompiler", "NativeExecutable", "NativeKernel", "Planner", "Recipe",
-    "Scheduler",
+    "Scheduler", "default_compiler",
 ]  # fmt: skip

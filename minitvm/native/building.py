@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from minitvm import loops
+from minitvm.arrays import Array
 from minitvm.errors import Error
 from minitvm.infer import expect
 from minitvm.ir import Constant, Function, TupleType, Type
-from minitvm.ir.types import Array
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate, row_by_row
 from minitvm.loops.lowering import Lowering, computes

@@ -1,6 +1,5 @@
 """Compiling to bytecode as ever, and then each of its kernels to machine code."""
 
-from minitvm.errors import Error
 from minitvm.ir import Call, Expr, Function, IRModule, Var
 from minitvm.loops.schedule import unused_name
 from minitvm.native.building import Recipe
@@ -13,10 +12,8 @@ from minitvm.vm.bytecode import InvokePacked, LoadConst
 from minitvm.vm.compiler import Passes
 
 
-def compiler_for(target: str | None, threads: int = 1) -> "NativeCompiler":
-    """Return the compiler that `mt.vm.compile` uses for a target."""
-    if target != "llvm":
-        raise Error(f'Expected target="llvm" for machine code and threads, found {target!r}.')
+def default_compiler(threads: int) -> "NativeCompiler":
+    """Return the compiler that `target="llvm"` stands for."""
     return NativeCompiler(Recipe(Scheduler(threads)))
 
 

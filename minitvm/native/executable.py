@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import Array
 from minitvm.errors import Error, suggest
-from minitvm.ir.types import Array
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate
 from minitvm.native.building import Reschedule

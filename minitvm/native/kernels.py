@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+from minitvm.arrays import Array
 from minitvm.errors import Error, LimitError
 from minitvm.infer import infer_type
 from minitvm.ir import Function, Op, Type, Var, post_order
 from minitvm.ir.traversal import calls
-from minitvm.ir.types import Array, is_static
+from minitvm.ir.types import is_static
 from minitvm.loops import Kernel, Schedule, Tensor
 from minitvm.native.building import Built, Recipe, Reschedule
 from minitvm.native.computes import RESHAPES

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minitvm.arrays import check_size
 from minitvm.errors import Error, EvaluationError, LimitError, TypeCheckError, plural
 from minitvm.ir import Op, TensorType, TupleType, Type
 from minitvm.ops.placeholder import Placeholder
-from minitvm.ops.rules import check_size
 
 Value: TypeAlias = Any
 """What a running program computes: an array, a closure, or a tuple of values."""

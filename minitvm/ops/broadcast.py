@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from minitvm.errors import EvaluationError, TypeCheckError
+from minitvm.arrays import Array, quotient, raised, shape_text
+from minitvm.errors import TypeCheckError
 from minitvm.ir import Op, Pattern, TensorType
-from minitvm.ir.types import Array, may_equal, shape_text
+from minitvm.ir.types import may_equal
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import broadcast, require_number, same_dtype
 
@@ -25,15 +26,6 @@ def _arithmetic_type(lhs: TensorType, rhs: TensorType) -> TensorType:
 
 def _comparison_type(lhs: TensorType, rhs: TensorType) -> TensorType:
     return TensorType(_binary_type(lhs, rhs).shape, "bool")
-
-
-def quotient(lhs: Array, rhs: Array | int) -> Array:
-    """Divide and keep the dtype. Integers round towards zero, as in C, and not down."""
-    if lhs.dtype.kind == "f":
-        return lhs / rhs
-    if not np.all(rhs):
-        raise EvaluationError("integer division by zero.")
-    return np.asarray((lhs - np.fmod(lhs, rhs)) // rhs)
 
 
 def _binary(
@@ -60,14 +52,6 @@ def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorTy
 
 
 where = register_op("where", _where_type, np.where, Pattern.BROADCAST)
-
-
-def raised(lhs: Array, rhs: Array) -> Array:
-    """Raise to a power and keep the dtype. Floats follow IEEE 754."""
-    if lhs.dtype.kind == "f":  # `**` would take a square root for 0.5, which differs at -inf.
-        return np.asarray(np.float_power(lhs, rhs), lhs.dtype)
-    # A negative power is a fraction, and so rounds to 0, unless the base is 1 or -1.
-    return np.where(rhs < 0, lhs ** (rhs & 1) * (np.abs(lhs) == 1), lhs ** np.maximum(rhs, 0))
 
 
 power = _binary("power", _arithmetic_type, raised, "`lhs ** rhs`")

@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
+from minitvm.arrays import Array, check_size
 from minitvm.errors import TypeCheckError
 from minitvm.ir import Pattern, TensorType
-from minitvm.ir.types import Array
 from minitvm.ops.layers import OutDType, matmul, product_dtype
 from minitvm.ops.registry import register_op
-from minitvm.ops.rules import check_size, require_rank, require_shape
+from minitvm.ops.rules import require_rank, require_shape
 from minitvm.ops.window import Layout, OutLayout, Pair, patches, relayout, reorder, windows
 
 

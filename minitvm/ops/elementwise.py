@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from minitvm.arrays import Array, DType
 from minitvm.ir import Op, Pattern, TensorType
-from minitvm.ir.types import Array, DType, is_float
+from minitvm.ir.types import is_float
 from minitvm.ops.precision import widened
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import require_float, require_number, require_rank

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from minitvm.arrays import Array
 from minitvm.errors import EvaluationError, TypeCheckError
 from minitvm.ir import Pattern, TensorType
-from minitvm.ir.types import Array, is_integer
+from minitvm.ir.types import is_integer
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import normalise_axes, normalise_axis, product, require_rank
 

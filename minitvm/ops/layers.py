@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from minitvm.arrays import Array, DType
 from minitvm.errors import TypeCheckError
 from minitvm.ir import Pattern, TensorType, TupleType
-from minitvm.ir.types import Array, DType, may_equal
+from minitvm.ir.types import may_equal
 from minitvm.ops.precision import LONG_SUM, widened
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import (

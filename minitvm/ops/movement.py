@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from minitvm.arrays import Dim, shape_text
 from minitvm.errors import MAX_TYPE_PARTS, TypeCheckError
 from minitvm.ir import Pattern, TensorType, TupleType
-from minitvm.ir.types import Dim, shape_text
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import normalise_axes, normalise_axis, require_rank, same_dtype
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import Array
 from minitvm.ir import Pattern, TensorType, TupleType
-from minitvm.ir.types import Array
 from minitvm.ops.layers import along_axis
 from minitvm.ops.precision import wide_sum, widened
 from minitvm.ops.registry import register_op

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import Array, quotient
 from minitvm.ir import Pattern, TensorType
-from minitvm.ir.types import Array
-from minitvm.ops.broadcast import quotient
 from minitvm.ops.reduction import mean
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import require_number, require_rank

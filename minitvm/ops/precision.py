@@ -6,7 +6,7 @@ a result that fits can still be lost on the way there, unless only the result is
 
 import numpy as np
 
-from minitvm.ir.types import Array
+from minitvm.arrays import Array
 
 LONG_SUM = 8_192
 """Terms of a matrix product that NumPy sums at once. The totals of such blocks get 64 bits."""

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from minitvm.arrays import Array, quotient
 from minitvm.errors import TypeCheckError
 from minitvm.ir import Op, Pattern, TensorType
-from minitvm.ir.types import Array
-from minitvm.ops.broadcast import quotient
 from minitvm.ops.precision import wide_sum
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import normalise_axes, require_number

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from minitvm.arrays import Array, Dim, Shape, shape_text
 from minitvm.errors import MAX_RANK, TypeCheckError
 from minitvm.ir import Op, Pattern, TensorType
-from minitvm.ir.types import Array, Dim, Shape, may_equal, shape_text
+from minitvm.ir.types import may_equal
 from minitvm.ops.registry import register_op
 from minitvm.ops.rules import normalise_axes, normalise_axis, product
 

@@ -1,24 +1,11 @@
 """The parts that shape rules are made of. A shape rule rejects as well as computes."""
 
-import math
 from collections.abc import Iterable
 from itertools import zip_longest
 
-import numpy as np
-
-from minitvm.errors import MAX_TENSOR_BYTES, LimitError, TypeCheckError
-from minitvm.ir.types import Dim, Shape, TensorType, is_float, may_equal, shape_text
-
-
-def check_size(shape: Shape, dtype: str | np.dtype[np.generic]) -> None:
-    """Refuse to make a tensor that is too large, before any memory is taken."""
-    # NumPy counts an empty axis as 1 here too.
-    size = math.prod([dim or 1 for dim in shape]) * np.dtype(dtype).itemsize
-    if size > MAX_TENSOR_BYTES:
-        raise LimitError(
-            f"a tensor of shape {shape_text(shape)} and dtype {dtype} takes {size:,} bytes, "
-            f"which is past the limit of {MAX_TENSOR_BYTES:,}."
-        )
+from minitvm.arrays import Dim, Shape, shape_text
+from minitvm.errors import TypeCheckError
+from minitvm.ir.types import TensorType, is_float, may_equal
 
 
 def normalise_axis(axis: int, rank: int) -> int:

@@ -6,9 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from minitvm.arrays import Array, Dim, check_size
 from minitvm.errors import TypeCheckError
-from minitvm.ir.types import Array, Dim
-from minitvm.ops.rules import check_size
 
 Item = TypeVar("Item")
 Pair = tuple[int, int]

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from minitvm.arrays import Array
 from minitvm.errors import ParseError, TypeCheckError
 from minitvm.ir import Constant
-from minitvm.ir.types import Array
 
 # An array starts with: magic number, zero, device type, device, rank, type code, bits, lanes.
 # Then come its shape and its size in bytes, as int64, and its data. All is little-endian.

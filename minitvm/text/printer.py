@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+from minitvm.arrays import Array
 from minitvm.ir import (
     Call,
     Constant,
@@ -25,8 +26,8 @@ from minitvm.ir import (
     Var,
     free_vars,
 )
-from minitvm.ir.scopes import ATOMS, Bind, Block, Schedule
-from minitvm.ir.types import Array, tuple_text
+from minitvm.ir.scopes import ATOMS, Bind, Block, Layout
+from minitvm.ir.types import tuple_text
 from minitvm.ops.placeholder import Placeholder, is_missing_constant
 from minitvm.text.metadata import write_metadata
 from minitvm.text.scalars import float_text, scalar_text
@@ -107,8 +108,8 @@ class Printer:
         self._globals: dict[str, str] = {}
         self._global_names = Names()
         roots = list(program.values()) if isinstance(program, IRModule) else [program]
-        self._schedules = {root: Schedule(root) for root in roots}
-        nodes = [node for schedule in self._schedules.values() for node in schedule.scopes.order]
+        self._layouts = {root: Layout(root) for root in roots}
+        nodes = [node for layout in self._layouts.values() for node in layout.scopes.order]
         self._placeholders = {node.name for node in nodes if isinstance(node, Placeholder)}
         if isinstance(program, IRModule):
             self.module(program)
@@ -129,7 +130,7 @@ class Printer:
         """Write a bare expression, under its free variables."""
         self.begin(expr)
         self.lines += [f"free_var {self.declare(var)};" for var in self.free(expr)]
-        self.block(self._schedules[expr].top, "")
+        self.block(self._layouts[expr].top, "")
 
     def free(self, expr: Expr) -> list[Var]:
         """List the variables to declare above a bare expression."""
@@ -137,11 +138,11 @@ class Printer:
 
     def begin(self, root: Expr) -> None:
         """Start on a module's function, or on a bare expression."""
-        self.blocks = self._schedules[root].blocks
+        self.blocks = self._layouts[root].blocks
         self.names: dict[Expr, str] = {}  # What refers to each node so far, such as `%0` or `%x`.
         self._local_names = Names()
         # A value that only its `let` uses is written on the `let`'s own line.
-        values = self._schedules[root].scopes.unshared_let_values()
+        values = self._layouts[root].scopes.unshared_let_values()
         self._inline = {value for value in values if not isinstance(value, Let)}
 
     def block(self, block: Block, indent: str) -> None:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from minitvm.arrays import DTYPES, Array
 from minitvm.errors import ParseError
-from minitvm.ir.types import DTYPES, Array
 
 _NUMBER = re.compile(r"([-+]?(?:inf|nan|[\d.]+(?:[eE][-+]?\d+)?))(?:([fiu])(\d*))?")
 _KINDS = {"f": "float", "i": "int", "u": "uint"}

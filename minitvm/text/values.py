@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from minitvm.ir.types import Array, tuple_text
+from minitvm.arrays import Array
+from minitvm.ir.types import tuple_text
 
 _MOST_ELEMENTS = 64
 

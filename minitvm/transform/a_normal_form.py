@@ -5,7 +5,7 @@ from functools import cache
 
 from minitvm.infer import infer_type
 from minitvm.ir import Expr, Function, GlobalVar, If, IRModule, Let, Op, Type, Var
-from minitvm.ir.scopes import Bind, Block, Schedule
+from minitvm.ir.scopes import Bind, Block, Layout
 from minitvm.ir.traversal import is_primitive
 from minitvm.transform.base import Pass
 
@@ -25,18 +25,18 @@ class ToANormalForm(Pass):
 
 
 class _Converter:
-    """Follows a function's schedule, and writes a `let` for each step."""
+    """Follows a function's layout, and writes a `let` for each step."""
 
     def __init__(self, function: Function, types: Callable[[], Mapping[Expr, Type]]) -> None:
         self.types = types
-        self.schedule = Schedule(function, enter_primitives=False)
+        self.layout = Layout(function, enter_primitives=False)
         self.names: dict[Expr, Expr] = {}  # The variable that now holds each old node's value.
         self.count = 0
         # A value that has a `let` of its own keeps that variable. A function must, to call itself.
-        self.unshared = self.schedule.scopes.unshared_let_values()
+        self.unshared = self.layout.scopes.unshared_let_values()
         self.let_variables: dict[Expr, Var] = {
             let.value: let.var
-            for let in self.schedule.scopes.opened
+            for let in self.layout.scopes.opened
             if isinstance(let, Let)
             and not isinstance(let.value, Var | GlobalVar | Let)
             and (isinstance(let.value, Function) or let.value in self.unshared)
@@ -46,7 +46,7 @@ class _Converter:
         return self.names.get(node, node)
 
     def function(self, function: Function) -> Function:
-        body = self.chain(self.schedule.blocks[function][0])
+        body = self.chain(self.layout.blocks[function][0])
         return function.with_children([*function.params, body])
 
     def chain(self, block: Block) -> Expr:
@@ -64,7 +64,7 @@ class _Converter:
                 if self.let_variables.get(step.let.value) is not step.let.var:
                     bindings.append((step.let.var, self.name(step.let.value)))
             elif isinstance(step, Let):  # A `let` used as a value joins the chain around it.
-                self.names[step] = self.bind(self.schedule.blocks[step][0], bindings)
+                self.names[step] = self.bind(self.layout.blocks[step][0], bindings)
             elif not isinstance(step, Var | GlobalVar | Op):
                 value = self.rebuild(step)
                 self.names[step] = var = self.let_variables.get(step) or self.fresh()
@@ -79,7 +79,7 @@ class _Converter:
         if isinstance(node, Function):
             return node if is_primitive(node) else self.function(node)
         if isinstance(node, If):
-            return If(self.name(node.cond), *[self.chain(b) for b in self.schedule.blocks[node]])
+            return If(self.name(node.cond), *[self.chain(b) for b in self.layout.blocks[node]])
         return node.with_children([self.name(child) for child in node.children()])
 
     def retypes(self, var: Var, value: Expr) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from minitvm.arrays import check_size
 from minitvm.errors import LimitError
 from minitvm.infer import infer_type
 from minitvm.ir import (
@@ -25,7 +26,6 @@ from minitvm.ir.traversal import calls
 from minitvm.ir.types import is_float, is_static
 from minitvm.ops import divide, take
 from minitvm.ops.registry import OPS
-from minitvm.ops.rules import check_size
 from minitvm.transform.base import Pass
 
 # The operators whose failures can be foreseen from types. Those with a window pad their input,

@@ -17,7 +17,7 @@ from minitvm.ir import (
 )
 from minitvm.ir.analysis import let_values
 from minitvm.ir.blame import blame
-from minitvm.ir.scopes import Schedule
+from minitvm.ir.scopes import Layout
 from minitvm.ops.apply import TensorLimitError, Value, call_type, call_value, type_of
 from minitvm.transform.base import Pass
 
@@ -39,7 +39,7 @@ class FoldConstant(Pass):
         @cache
         def always_run() -> set[object]:
             is_main = function is mod.get("main")
-            return set(Schedule(function).blocks[function][0].steps if is_main else ())
+            return set(Layout(function).blocks[function][0].steps if is_main else ())
 
         def fold(old: Expr, new: Expr) -> Expr:
             match new:

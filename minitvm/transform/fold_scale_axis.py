@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from minitvm import ops
+from minitvm.arrays import Array
 from minitvm.infer import GrowingTypes, infer_type
 from minitvm.ir import Call, Constant, Expr, Function, IRModule, Op, rewrite
 from minitvm.ir.traversal import calls, use_counts
-from minitvm.ir.types import Array
 from minitvm.ops import nn
 from minitvm.ops.window import relayout
 from minitvm.transform.base import Pass

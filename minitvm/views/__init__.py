@@ -48,7 +48,8 @@ from minitvm.views.diagrams import diagram
 from minitvm.views.diffs import diff
 from minitvm.views.graphs import graph
 from minitvm.views.machines import vm_step
-from minitvm.views.panels import Panel, column, legend, listing, row, table, text, value
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import column, legend, listing, row, table, text, value
 from minitvm.views.pipelines import pipeline
 from minitvm.views.plots import plot
 from minitvm.views.quizzes import quiz

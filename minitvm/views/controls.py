@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import ipywidgets
 
 from minitvm.budget import OutOfSteps
-from minitvm.views.outputs import Live, page
-from minitvm.views.panels import Panel, Text, as_panel, column, text
+from minitvm.views.outputs import Live, Panel, page
+from minitvm.views.panels import Text, as_panel, column, text
 
 Values: TypeAlias = Iterable[Any] | Mapping[str, Any]
 """The values that a control offers. A mapping gives each a name to show."""

@@ -15,7 +15,7 @@ import pygraphviz
 
 from minitvm.errors import plural
 from minitvm.views.drawing import Arrow, Box, Drawing, Label, Point, Shape, code_width, svg
-from minitvm.views.panels import Panel
+from minitvm.views.outputs import Panel
 from minitvm.views.states import PURPLE, Look, Mark, MarkLike, read_marks
 
 Key = TypeVar("Key", bound=Hashable)

@@ -10,7 +10,8 @@ import numpy as np
 
 from minitvm.errors import plural
 from minitvm.ir import Expr, IRModule, structural_equal
-from minitvm.views.panels import Listing, Panel, Text, column
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import Listing, Text, column
 from minitvm.views.sources import source_text
 from minitvm.views.states import Mark
 

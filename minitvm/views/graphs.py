@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable, Mapping
 
+from minitvm.arrays import shape_text
 from minitvm.errors import Error, TypeCheckError, plural
 from minitvm.infer import infer_type
 from minitvm.ir import (
@@ -24,11 +25,12 @@ from minitvm.ir import (
 from minitvm.ir.analysis import binds
 from minitvm.ir.scopes import ATOMS
 from minitvm.ir.traversal import is_primitive
-from minitvm.ir.types import FuncType, TupleType, shape_text, tuple_text
+from minitvm.ir.types import FuncType, TupleType, tuple_text
 from minitvm.text.printer import attrs_text
 from minitvm.text.values import format_value
 from minitvm.views.diagrams import Diagram, Edge, Node
-from minitvm.views.panels import Panel, Text, column
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import Text, column
 from minitvm.views.states import Mark, MarkLike, read_marks
 
 MAX_NODES = 40

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from minitvm import vm
+from minitvm.arrays import shape_text
 from minitvm.errors import Error, plural
 from minitvm.ir import Expr, IRModule
-from minitvm.ir.types import shape_text
 from minitvm.text.values import format_value
 from minitvm.views.controls import View, explore, failure, step_slider
 from minitvm.views.graphs import clip
-from minitvm.views.panels import Panel, Text, column, legend, listing, row, table, text
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import Text, column, legend, listing, row, table, text
 from minitvm.views.recording import MAX_STEPS
 from minitvm.vm.bytecode import reads
 

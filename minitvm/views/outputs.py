@@ -19,12 +19,10 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
-from minitvm.views.drawing import PAGE_WIDTH, png
+from minitvm.views.drawing import PAGE_WIDTH, Drawing, png
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
-
-    from minitvm.views.panels import Panel
 
 Bundle = tuple[dict[str, Any], dict[str, Any]]
 """An output in several formats, and notes on each. A front end shows the best that it can."""
@@ -39,6 +37,28 @@ _FOCUS_SLIDERS = """<style onload="this.closest('.mt-live').onpointerdown = even
     const handle = event.target.closest('.widget-slider')?.querySelector('.noUi-handle');
     if (handle) setTimeout(() => handle.focus());
 }"></style>"""
+
+
+class Panel(ABC):
+    """Something to look at. Left at the end of a cell, it displays itself."""
+
+    @abstractmethod
+    def html(self) -> str:
+        """Return HTML that follows the reader's theme."""
+
+    @abstractmethod
+    def drawing(self, width: float) -> Drawing:
+        """Lay the panel out for a picture, within `width` if it can be."""
+
+    @abstractmethod
+    def summary(self) -> str:
+        """Say in plain text what the panel shows."""
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return still(self)
 
 
 def page(panel: Panel, step: int | None = None) -> str:

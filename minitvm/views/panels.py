@@ -6,7 +6,6 @@ for a saved one, and as a summary in plain text that is the same on every machin
 
 import re
 import textwrap
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -17,7 +16,7 @@ import numpy as np
 from minitvm.errors import plural
 from minitvm.text.values import format_value
 from minitvm.views.drawing import Box, Drawing, Label, code_width, prose_width
-from minitvm.views.outputs import Bundle, still
+from minitvm.views.outputs import Panel
 from minitvm.views.states import STATES, Mark, MarkLike, read_mark, read_marks
 
 MAX_LINES = 400
@@ -27,28 +26,6 @@ MAX_SAVED_LINES = 40
 """Lines of a listing that a saved picture or a summary holds."""
 
 _LINE = 18
-
-
-class Panel(ABC):
-    """Something to look at. Left at the end of a cell, it displays itself."""
-
-    @abstractmethod
-    def html(self) -> str:
-        """Return HTML that follows the reader's theme."""
-
-    @abstractmethod
-    def drawing(self, width: float) -> Drawing:
-        """Lay the panel out for a picture, within `width` if it can be."""
-
-    @abstractmethod
-    def summary(self) -> str:
-        """Say in plain text what the panel shows."""
-
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
-        return still(self)
 
 
 def _tinted(tag: str, mark: Mark, inner: str, classes: str = "") -> str:

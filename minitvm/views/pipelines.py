@@ -15,7 +15,8 @@ from minitvm.transform.base import flatten
 from minitvm.views.controls import View, checkbox, explore, failure, slider
 from minitvm.views.diffs import diff
 from minitvm.views.graphs import Outline, known_types
-from minitvm.views.panels import Panel, column, legend, row, text
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import column, legend, row, text
 from minitvm.views.states import Mark
 
 _NODES = 10

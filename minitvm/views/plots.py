@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from minitvm.views.drawing import OVERSAMPLING, Drawing
-from minitvm.views.panels import Panel
+from minitvm.views.outputs import Panel
 from minitvm.views.states import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 
 if TYPE_CHECKING:

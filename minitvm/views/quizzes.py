@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import ipywidgets
 
-from minitvm.views.outputs import Live, page
-from minitvm.views.panels import Panel, Text, column, text
+from minitvm.views.outputs import Live, Panel, page
+from minitvm.views.panels import Text, column, text
 
 
 class Quiz(Live):

@@ -5,7 +5,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from minitvm.views.panels import Panel, column, listing
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import column, listing
 
 _PACKAGE = Path(__file__).parents[1]
 

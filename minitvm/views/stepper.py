@@ -7,7 +7,8 @@ from minitvm.errors import Error, plural
 from minitvm.ir import Call, Expr, Function, IRModule, post_order
 from minitvm.views.controls import View, explore, failure, step_slider
 from minitvm.views.graphs import MAX_NODES, Outline, clip, heading
-from minitvm.views.panels import Panel, column, legend, listing, row, text
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import column, legend, listing, row, text
 from minitvm.views.recording import Event, Recording, Visit, inherited
 from minitvm.views.sources import source_text
 from minitvm.views.states import Mark

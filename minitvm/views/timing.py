@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from minitvm.ops.apply import Value
 from minitvm.views.drawing import Drawing
-from minitvm.views.panels import Panel, table
+from minitvm.views.outputs import Panel
+from minitvm.views.panels import table
 from minitvm.vm.machine import Machine, Site
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from minitvm.arrays import Array
 from minitvm.ir import Call, Function, Var, post_order
 from minitvm.ir.traversal import op_name
-from minitvm.ir.types import Array
 from minitvm.text.values import format_value
 
 Register: TypeAlias = int

@@ -1,9 +1,10 @@
 """From a module to bytecode. Every value gets a register of its own."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, overload
+from collections.abc import Callable, Iterable
+from typing import Any, overload
 
 from minitvm import transform
+from minitvm.errors import Error
 from minitvm.infer import infer_type
 from minitvm.ir import (
     Call,
@@ -20,17 +21,17 @@ from minitvm.ir import (
     Var,
 )
 from minitvm.ir.module import as_module
-from minitvm.ir.scopes import Bind, Block, Schedule
+from minitvm.ir.scopes import Bind, Block, Layout
 from minitvm.ir.traversal import is_primitive
 from minitvm.transform.base import PassLike
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, Move, Register, VMFunction
 from minitvm.vm.machine import Executable
 
-if TYPE_CHECKING:
-    from minitvm.native import NativeExecutable
-
 Passes = Iterable[PassLike] | None
+
+TARGETS: dict[str, Callable[[int], "Compiler"]] = {}
+"""For each back end, what makes its compiler for a number of threads."""
 
 
 def default_passes() -> list[transform.Pass]:
@@ -53,7 +54,7 @@ def compile(mod: IRModule | Expr, passes: Passes = None, *, target: None = None)
 @overload
 def compile(
     mod: IRModule | Expr, passes: Passes = None, *, target: str, threads: int = 1
-) -> "NativeExecutable": ...
+) -> Any: ...
 def compile(
     mod: IRModule | Expr, passes: Passes = None, *, target: str | None = None, threads: int = 1
 ) -> Executable:
@@ -61,11 +62,16 @@ def compile(
 
     Its kernels are NumPy calls. With `target="llvm"` they are machine code, on `threads` threads.
     """
-    if target is None and threads == 1:
-        return Compiler().compile(mod, passes)
-    from minitvm.native.compiler import compiler_for
-
     return compiler_for(target, threads).compile(mod, passes)
+
+
+def compiler_for(target: str | None, threads: int = 1) -> "Compiler":
+    """Return a target's compiler."""
+    if target is None and threads == 1:
+        return Compiler()
+    if not isinstance(target, str) or target not in TARGETS:
+        raise Error(f'Expected target="llvm" for machine code and threads, found {target!r}.')
+    return TARGETS[target](threads)
 
 
 class Compiler:
@@ -87,11 +93,11 @@ class Compiler:
     def compile_function(self, name: str, source: Function, params: tuple[Var, ...]) -> VMFunction:
         """Compile a function, whose parameters take the first registers."""
         self.name, self.params = name, params
-        self.schedule = Schedule(source, enter_primitives=False)
+        self.layout = Layout(source, enter_primitives=False)
         self.code: list[Instruction] = []
         self.registers: dict[Expr, Register] = {param: i for i, param in enumerate(params)}
         self.register_count = len(params)
-        self.emit(bytecode.Ret(self.compile_block(self.schedule.blocks[source][0])))
+        self.emit(bytecode.Ret(self.compile_block(self.layout.blocks[source][0])))
         return VMFunction(name, params, self.code, source)
 
     def emit(self, instruction: Instruction) -> int:
@@ -129,10 +135,10 @@ class Compiler:
                 if self.types[var] != self.types[value]:
                     self.emit(bytecode.Check(self.registers[var], var))
             elif isinstance(step, Let):
-                self.registers[step] = self.compile_block(self.schedule.blocks[step][0])
+                self.registers[step] = self.compile_block(self.layout.blocks[step][0])
             elif isinstance(step, If):
                 cond = self.register_of(step.cond)
-                self.registers[step] = self.compile_if(cond, *self.schedule.blocks[step])
+                self.registers[step] = self.compile_if(cond, *self.layout.blocks[step])
             elif not isinstance(step, Var | GlobalVar | Op | Function):
                 self.registers[step] = self.compile_value(step)
         return self.register_of(block.result)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minitvm as mt
-from minitvm.ir.types import DTYPES
+from minitvm.arrays import DTYPES
 from minitvm.lessons import cast_chain as lesson
 
 PIN, FIX, TRANSFER = (f"cast_chain.{word}" for word in ("pin", "fix", "transfer"))

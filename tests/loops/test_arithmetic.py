@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from minitvm import loops
-from minitvm.ir.types import DTYPES
-from minitvm.ops.broadcast import quotient
+from minitvm.arrays import DTYPES, quotient
 
 OURS = [dtype for dtype in DTYPES if dtype != "float16"]
 SAME = [operator.mul, operator.lt, operator.le, operator.eq, operator.ne, operator.ge]

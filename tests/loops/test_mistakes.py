@@ -139,9 +139,9 @@ KERNEL = loops.lower(loops.Schedule(B := loops.compute((5,), lambda i: A[i], "B"
     ("args", "message"),
     [
         ([], "Expected 1 input"),
-        ([np.zeros(4, "float32")], r"as A, found Tensor\[\(4\)"),
+        ([np.zeros(4, "float32")], r"input A: float32\(5\), found float32\(4\)"),
         ([np.zeros(5)], "found .*float64"),
-        (["text"], "as A"),
+        (["text"], "input A: .*, found 'text'"),
     ],
 )
 def test_wrong_arguments(args, message):

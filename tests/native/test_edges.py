@@ -10,7 +10,7 @@ import pytest
 
 import minitvm as mt
 from minitvm import nn
-from minitvm.ir.types import DTYPES
+from minitvm.arrays import DTYPES
 
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = [dtype for dtype in DTYPES if "int" in dtype]

@@ -1,7 +1,7 @@
 import nbformat
 import pytest
 
-from minitvm.site.pages import AFTER_THE_LESSONS
+from minitvm.course.site.pages import AFTER_THE_LESSONS
 
 
 @pytest.fixture

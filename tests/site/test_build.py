@@ -2,8 +2,8 @@
 
 import pytest
 
-from minitvm.site.build import write_site
-from minitvm.site.folder import MANIFEST
+from minitvm.course.site.build import write_site
+from minitvm.course.site.folder import MANIFEST
 
 
 def contents(folder):

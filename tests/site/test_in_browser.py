@@ -16,8 +16,8 @@ from lab_driver import BROWSER_FLAGS, find_browser
 from playwright.sync_api import expect, sync_playwright
 
 from minitvm.course.handout import TOUR, course_folder
-from minitvm.site import build
-from minitvm.site.running import run_notebook
+from minitvm.course.site import build
+from minitvm.course.site.running import run_notebook
 
 pytestmark = pytest.mark.skipif(
     find_browser() is None and not os.environ.get("MINITVM_REQUIRE_BROWSER"),

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from minitvm import views
-from minitvm.site import positions
-from minitvm.site.positions import draw_positions, spread, to_json
+from minitvm.course.site import positions
+from minitvm.course.site.positions import draw_positions, spread, to_json
 
 
 def shown(drawn):

@@ -1,6 +1,6 @@
 import pytest
 
-from minitvm.site.prose import Prose
+from minitvm.course.site.prose import Prose
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import minitvm as mt
-from minitvm.ir.types import DTYPES
+from minitvm.arrays import DTYPES
 from minitvm.text.dump import PRINTERS, dumps
 from minitvm.text.values import format_value
 

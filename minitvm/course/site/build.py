@@ -8,9 +8,9 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 
 from minitvm.course.grading import cores
 from minitvm.course.handout import course_folder
-from minitvm.site.folder import check_folder, update_folder
-from minitvm.site.pages import FRONT_PAGE, Page, assets, read_course, render
-from minitvm.site.running import run_notebook
+from minitvm.course.site.folder import check_folder, update_folder
+from minitvm.course.site.pages import FRONT_PAGE, Page, assets, read_course, render
+from minitvm.course.site.running import run_notebook
 
 
 def write_site(target: Path, source: Path | None = None) -> Path:

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from minitvm.site.positions import draw_positions
+from minitvm.course.site.positions import draw_positions
 from minitvm.views import Panel, View, text
 from minitvm.views.quizzes import Quiz
 

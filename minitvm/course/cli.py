@@ -119,7 +119,7 @@ def main(argv: list[str] | None = None) -> int:
             case "lab":
                 commands.lab(rest)
             case "site":
-                from minitvm.site.build import write_site
+                from minitvm.course.site.build import write_site
 
                 front_page = write_site(options["folder"])
                 print(f"Wrote the site. Open {front_page} in a browser.")

@@ -14,7 +14,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 
 CELL_SECONDS = 600
-PRELUDE = "__import__('minitvm.site.capture').site.capture.install(get_ipython())"
+PRELUDE = "__import__('minitvm.course.site.capture').course.site.capture.install(get_ipython())"
 
 
 def notebook_client(notebook: NotebookNode, folder: Path, **options: Any) -> NotebookClient:

@@ -11,9 +11,9 @@ from nbformat.v4 import new_markdown_cell, new_notebook
 
 from minitvm.course.handout import PROGRESS
 from minitvm.course.notebooks import read_notebook, tags
-from minitvm.site.capture import MIME_TYPE
-from minitvm.site.positions import to_json
-from minitvm.site.prose import Prose, code_html
+from minitvm.course.site.capture import MIME_TYPE
+from minitvm.course.site.positions import to_json
+from minitvm.course.site.prose import Prose, code_html
 
 FRONT_PAGE = "index.html"
 HOW_TO_RUN = f"{FRONT_PAGE}#run"
@@ -61,7 +61,7 @@ def _read(path: Path) -> Page:
 
 def assets() -> dict[str, str]:
     """Return the style sheets and the script, by name."""
-    found = {file.name: file for file in files("minitvm.site").joinpath("static").iterdir()}
+    found = {file.name: file for file in files("minitvm.course.site").joinpath("static").iterdir()}
     found["views.css"] = files("minitvm.views").joinpath("style.css")
     return {name: file.read_text("utf-8") for name, file in sorted(found.items())}
 
@@ -74,7 +74,7 @@ def _roles(cell: nbformat.NotebookNode) -> set[str]:
 def render(pages: list[Page]) -> dict[str, str]:
     """Return the HTML of the front page and of each other, by name."""
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("minitvm.site"),
+        loader=jinja2.PackageLoader("minitvm.course.site"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
