@@ -19,7 +19,7 @@ from timing import Rows, print_tables
 import minitvm as mt
 from minitvm import debug, loops, networks
 from minitvm.loops.kernel import size_in_bytes
-from minitvm.native import NativeCompiler, Recipe, Scheduler
+from minitvm.native import NativeCompiler, Options, Scheduler
 from minitvm.ops.layers import batch_matmul
 from minitvm.views.timing import best_times, ms
 
@@ -156,9 +156,9 @@ def parts() -> Rows:
     compilers = {
         "Nothing": native,
         "Fusion": partial(native, passes=unfused),
-        "Tiling": NativeCompiler(Recipe(NoTiles())).compile,
-        "Vectors": NativeCompiler(Recipe(NoVectors())).compile,
-        "Packing": NativeCompiler(Recipe(NoPacking())).compile,
+        "Tiling": NativeCompiler(Options(NoTiles())).compile,
+        "Vectors": NativeCompiler(Options(NoVectors())).compile,
+        "Packing": NativeCompiler(Options(NoPacking())).compile,
     }
     columns = []
     for program in dense(512, 512, 512), five_calls(), networks.resnet18():

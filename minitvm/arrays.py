@@ -83,6 +83,22 @@ def check_size(shape: Shape, dtype: str | np.dtype[np.generic]) -> None:
         )
 
 
+def converted(array: Array, dtype: str) -> Array:
+    """Give an array another dtype. A float drops its fraction, and then wraps as an integer does.
+
+    Left to NumPy, -1.0 as a uint32 would be 4294967295 on x86-64 and 0 on Arm.
+    """
+    if array.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
+        return array.astype(dtype)
+    whole = array.astype(whole_dtype(dtype)).astype(dtype)
+    return np.where(array >= 2.0**63, array.astype(dtype), whole) if dtype == "uint64" else whole
+
+
+def whole_dtype(dtype: str) -> str:
+    """Name the integer, one of two that CPUs convert to, by which a float gets to another."""
+    return "int32" if np.can_cast(dtype, "int32") else "int64"
+
+
 def quotient(lhs: Array, rhs: Array | int) -> Array:
     """Divide and keep the dtype. Integers round towards zero, as in C, and not down."""
     if lhs.dtype.kind == "f":

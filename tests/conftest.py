@@ -2,7 +2,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from minitvm.loops.cpus import find_cpu
+from minitvm.loops.llvm.cpus import find_cpu
 
 
 @pytest.fixture

@@ -15,13 +15,13 @@ import numpy as np
 
 from minitvm.arrays import Array
 from minitvm.errors import Error
-from minitvm.loops.bounds import Bounds
 from minitvm.loops.checked import Access
-from minitvm.loops.linear import Linear
-from minitvm.loops.scalars import Load, Scalar, Var
+from minitvm.loops.linear import flat_index
+from minitvm.loops.scalars import Scalar, Var
 from minitvm.loops.schedule import Loop
 from minitvm.loops.statements import Block, For, If, Stage, Store
-from minitvm.loops.traversal import loads
+from minitvm.loops.tensors import Load, loads
+from minitvm.native.schedules import registers_for
 
 REGISTERS = 16
 
@@ -102,9 +102,8 @@ class _Place(NamedTuple):
 
     @classmethod
     def of(cls, element: Load) -> "_Place":
-        offset, size = Linear({}), np.dtype(element.dtype).itemsize
-        for index, extent in zip(element.args, element.tensor.shape, strict=True):
-            offset = offset * extent + Bounds().linear(index)
+        offset = flat_index(element.tensor.shape, element.args)
+        size = np.dtype(element.dtype).itemsize
         if not all(isinstance(term, Var) for term in offset.terms):
             raise Error(f"Cannot count {element}: an index must be a sum of multiples of loops.")
         return cls({var: abs(n) * size for var, n in offset.terms.items()}, size)
@@ -148,16 +147,6 @@ def steps_of(loop: For | Loop, lanes: int) -> int:
     return ceil(loop.var.extent / lanes) if loop.kind == "vectorized" else loop.var.extent
 
 
-def registers(tile: Sequence[int]) -> int:
-    """Count the registers that a tile needs, from the steps of its loops, outermost first.
-
-    A tile of 4 rows by 2 vectors needs 11: eight for the sums, two for the vectors that every row
-    uses, and one for the number that the row in hand multiplies them by.
-    """
-    steps = [n for n in tile if n > 1]
-    return prod(steps) + prod(steps[1:]) + 1
-
-
 def _instructions(
     loops: list[For], places: list[_Place], updates: bool, lanes: int
 ) -> tuple[int, int]:
@@ -172,7 +161,7 @@ def _instructions(
     widths = [place.instructions(written_out, lanes) for place in places]
     stays = [bool(real) and real[-1].var not in place.strides for place in places]
     tile = [steps_of(loop, lanes) for loop in written_out[::-1] if loop.var in places[0].strides]
-    fits = registers(tile) + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
+    fits = registers_for(tile) + sum(np.compress(stays[1:], widths[1:])) <= REGISTERS
     moved = []
     for place, width in zip(places, widths, strict=True):
         outside = list(real)

@@ -20,8 +20,8 @@ from minitvm.lessons.questions import ask
 from minitvm.loops.lowering import Lowering, nest
 from minitvm.loops.scalars import const, limits
 from minitvm.loops.schedule import Schedule
-from minitvm.loops.statements import Block, If, Statement, Store, walk
-from minitvm.native import NativeCompiler, NativeExecutable, Recipe
+from minitvm.loops.statements import Block, If, Store, walk
+from minitvm.native import NativeCompiler, NativeExecutable, Options
 from minitvm.views.states import MarkLike
 
 
@@ -98,7 +98,7 @@ def compile(
         patched: dict[Any, Any] = {name: patch(mod).visit(each) for name, each in mod.items()}
         mod = mt.IRModule(patched)
     lowering = version() if leftover is None else _OnUsedMemory(version(), leftover)
-    return NativeCompiler(Recipe(PlainLoops(), lowering, checked=True)).compile(mod)
+    return NativeCompiler(Options(PlainLoops(), lowering, checked=True)).compile(mod)
 
 
 predict = ask(
@@ -232,8 +232,6 @@ def _judge_loops(version: type[Lowering], case: tuple[str, str, tuple[int, ...],
     x = np.arange(-np.prod(shape), 0, dtype=dtype).reshape(shape)
     schedule, inputs = _rows(x, order, formula)
     kernel = version().lower(schedule, inputs)
-    flat = all(isinstance(each, Statement) for each in walk(kernel.stages[0].body))
-    require(flat, "Expected a flat list of statements. Is a `*` missing before `nest`?")
     expected = in_numpy(x, tuple(range(len(schedule.tensor.shape), x.ndim))).tolist()
     text = repr(kernel)
     try:

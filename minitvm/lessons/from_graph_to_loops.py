@@ -14,10 +14,10 @@ from minitvm.errors import plural
 from minitvm.lessons.checker import Check, compare, require
 from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access
-from minitvm.loops.cpus import Cpu
+from minitvm.loops.llvm.cpus import Cpu
 from minitvm.loops.scalars import Apply
 from minitvm.loops.traversal import post_order
-from minitvm.native import NativeCompiler, Recipe, Scheduler
+from minitvm.native import NativeCompiler, Options, Scheduler
 
 
 class PlainLoops(Scheduler):
@@ -36,7 +36,7 @@ def _passes(fused: bool) -> list[mt.transform.Pass]:
 
 def kernels(program: mt.Expr, fused: bool) -> list[loops.Kernel]:
     """Compile a program, and return each kernel's loops before any is rearranged for speed."""
-    exe = NativeCompiler(Recipe(PlainLoops(), checked=True)).compile(program, _passes(fused))
+    exe = NativeCompiler(Options(PlainLoops(), checked=True)).compile(program, _passes(fused))
     return [kernel.loops for kernel in exe.kernels.values() if not kernel.is_view]
 
 

@@ -14,7 +14,7 @@ from minitvm.lessons.checker import Check, Pin, Wrong, require
 from minitvm.lessons.questions import ask
 from minitvm.loops.lowering import Lowering
 from minitvm.loops.scalars import Const, Scalar, bits, const, kind, limits
-from minitvm.native import NativeCompiler, NativeExecutable, Recipe
+from minitvm.native import NativeCompiler, NativeExecutable, Options
 from minitvm.views.timing import Measured
 
 
@@ -45,7 +45,7 @@ before, after = ShiftsToDivide, Lowering
 
 def compile(program: mt.Expr, lowering: type[Lowering]) -> NativeExecutable:
     """Compile for the checked run, with this version of lowering."""
-    return NativeCompiler(Recipe(lowering=lowering(), checked=True)).compile(program)
+    return NativeCompiler(Options(lowering=lowering(), checked=True)).compile(program)
 
 
 def _kernel(lowering: type[Lowering], dtype: str, size: int, divisor: float | None) -> loops.Kernel:

@@ -1,6 +1,7 @@
 """Lesson 26, the finale: a matrix product made fast step by step, and a profile of a network."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,10 +17,11 @@ from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Report, Wrong, require, try_out
 from minitvm.lessons.questions import ask
 from minitvm.lessons.schedule_a_loop import Steps, apply_steps, lowered, ready_to_run
-from minitvm.loops.cpus import find_cpu
+from minitvm.loops.llvm.cpus import find_cpu
 from minitvm.loops.scalars import Scalar
 from minitvm.native.executable import NativeExecutable
-from minitvm.views.timing import Measured, bars, beside_counts, best_times, kernel_times, ms
+from minitvm.native.schedules import registers_for
+from minitvm.views.timing import Measured, beside_counts, best_times
 
 CACHE = costs.Cache(sets=1024, ways=8)
 LANES = (8, 16, 4)
@@ -100,7 +102,7 @@ def tile_shapes() -> views.View:
 
     def draw(rows: int, vectors: int) -> views.Panel:
         sums, loads = rows * vectors, rows + vectors
-        wanted = costs.registers([rows, vectors])
+        wanted = registers_for([rows, vectors])
         if wanted <= costs.REGISTERS:
             verdict = views.text(f"Loads for each multiply-add: {loads / sums:.2f}.", "marked")
         else:
@@ -118,20 +120,21 @@ def tile_shapes() -> views.View:
     return views.explore(draw, rows=rows, vectors=vectors)
 
 
+def inner_loop(assembly: str) -> views.Panel:
+    """Show the stretch of instructions, from a label to a jump, with the most multiply-adds."""
+    stretches = re.findall(r"^\S+:\n(?:\t.*\n)*?\tj.*", assembly, re.MULTILINE)
+    busiest = max(stretches, key=lambda text: text.count("fmadd"))
+    return Measured(views.listing(busiest.expandtabs(4)), "The x86-64 instructions of one loop")
+
+
 def spoil(network: NativeExecutable) -> NativeExecutable:
     """Return ResNet-18 with plain loops in one of its kernels."""
     return network.with_schedule(SLOW_KERNEL, lambda plain: plain)
 
 
 def profile(network: NativeExecutable, image: np.ndarray) -> views.Panel:
-    """Show the kernels that take longest."""
-    seconds = kernel_times(network, image)
-    names = sorted(seconds, key=seconds.__getitem__, reverse=True)
-    shown = {name: seconds[name] for name in names[:6]}
-    if rest := names[6:]:
-        shown[f"The other {len(rest)} together"] = sum(seconds[name] for name in rest)
-    panel = views.column(f"All the kernels take {ms(sum(seconds.values()))}.", bars(shown))
-    return Measured(panel, f"Times on this machine, for the slowest of {len(names)} kernels")
+    """Show `network.profile(image)` in a way that a saved notebook can keep."""
+    return views.timings(network.profile(image))
 
 
 def mend(network: NativeExecutable, steps: Steps, image: np.ndarray) -> views.Panel | Report:
@@ -164,8 +167,8 @@ predict = ask(
 read_source = ask(
     "A CPU has 16 registers. How many rows may a tile have, if its `width` is 2 vectors?",
     {
-        "4": "That fits, and leaves registers idle. Work out the line that has `registers` in it.",
-        "6": "Yes, (16 − 2 − 1) // 2. Twelve registers hold sums, two hold the vectors of `B`, and "
+        "4": "That fits, and leaves registers idle. Try one more row, and then another.",
+        "6": "Yes. Twelve registers hold sums, two hold the vectors of `B`, and "
         "one holds a number from `A`.",
         "8": "Sixteen sums would take every register, and leave none to load `A` and `B` into.",
     },
@@ -208,7 +211,7 @@ def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
         if loop.kind == "range":
             return f" `{loop.var.name}` is a loop inside the sum, so `total` stays in memory."
     steps = [costs.steps_of(loop, lanes) for loop in tile]
-    if (wanted := costs.registers(steps)) > costs.REGISTERS:
+    if (wanted := registers_for(steps)) > costs.REGISTERS:
         return f" The tile needs {wanted} registers, and there are {costs.REGISTERS}."
     return f" Each load feeds too few multiply-adds, with {plural(prod(steps), 'sum')} in the tile."
 

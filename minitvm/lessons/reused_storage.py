@@ -14,7 +14,7 @@ from minitvm.ir.traversal import op_name
 from minitvm.lessons.checker import Check, Pin, Wrong, agrees_with, compare, require
 from minitvm.lessons.checker.exercise import CHECK_STEPS
 from minitvm.lessons.questions import ask
-from minitvm.native import NativeCompiler, NativeExecutable, NativeKernel, Recipe, Scheduler
+from minitvm.native import NativeCompiler, NativeExecutable, NativeKernel, Options, Scheduler
 from minitvm.native.plan import Buffer, Planner
 from minitvm.vm.bytecode import InvokePacked, Ret, VMFunction, reads
 from minitvm.vm.compiler import Passes
@@ -42,8 +42,8 @@ before, after = KnowsOnlyReshape, Planner
 
 def compile(program: mt.Expr, planner: type[Planner], passes: Passes = ()) -> NativeExecutable:
     """Compile for the checked run, with loops that are the same on every machine."""
-    recipe = Recipe(Scheduler(cpu="x86-64"), checked=True)
-    return NativeCompiler(recipe, planner()).compile(program, passes)
+    options = Options(Scheduler(cpu="x86-64"), checked=True)
+    return NativeCompiler(options, planner()).compile(program, passes)
 
 
 class Step(NamedTuple):

@@ -17,7 +17,7 @@ from minitvm.lessons.checker import Check, Report, Wrong, compare, require, try_
 from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access
 from minitvm.loops.kernel import allocate
-from minitvm.loops.traversal import loads
+from minitvm.loops.tensors import loads
 from minitvm.views.drawing import Box, Drawing, Label, svg
 from minitvm.views.states import STATES
 from minitvm.views.timing import beside_counts, best_times
@@ -175,7 +175,7 @@ predict = ask(
 read_source = ask(
     "`reorder` has nothing like your `may_reorder`. Why is it safe without?",
     {
-        "The machine code generator mends a wrong order": "It sees only the loops that we give "
+        "A later pass mends a wrong order": "A pass sees only the loops that we give "
         "it. It cannot know that we meant anything else.",
         "A compute cannot read the tensor that it defines": "Yes. `B` does not exist yet while its "
         "formula is being written, so no element of `B` can wait for another. Only the steps of a "

@@ -14,7 +14,7 @@
 
 `kernel.run(a)` runs that very Python, and `loops.build(kernel)(a)` runs it as machine code.
 Nothing here knows of Relay. To read the source, go through `tensors.py`, `schedule.py`,
-`lowering.py` and `llvm.py`, and turn to `scalars.py` and `bounds.py` when they use them.
+`lowering.py`, `passes/` and `llvm/`, and turn to `scalars.py` and `bounds.py` when they use them.
 """
 
 from minitvm.loops.formulas import (
@@ -33,13 +33,19 @@ from minitvm.loops.formulas import (
     where,
 )
 from minitvm.loops.kernel import Kernel
+from minitvm.loops.llvm import instructions
+from minitvm.loops.llvm.machine_code import MachineCode, build
 from minitvm.loops.lowering import lower
-from minitvm.loops.machine_code import MachineCode, build
+from minitvm.loops.passes import default_passes
+from minitvm.loops.passes.rewriting import rewrite
+from minitvm.loops.scalars import Apply, Const, const
 from minitvm.loops.schedule import Schedule
-from minitvm.loops.tensors import Tensor, compute, placeholder, reduce_axis
+from minitvm.loops.statements import For, If, Store
+from minitvm.loops.tensors import Load, Tensor, compute, placeholder, reduce_axis
 
 __all__ = [
-    "Kernel", "MachineCode", "Schedule", "Tensor", "build", "cast", "compute", "erf", "exp",
-    "if_then_else", "log", "lower", "max", "maximum", "minimum", "placeholder", "power",
-    "reduce_axis", "sqrt", "sum", "tanh", "where",
+    "Apply", "Const", "For", "If", "Kernel", "Load", "MachineCode", "Schedule", "Store", "Tensor",
+    "build", "cast", "compute", "const", "default_passes", "erf", "exp", "if_then_else",
+    "instructions", "log", "lower", "max", "maximum", "minimum", "placeholder", "power",
+    "reduce_axis", "rewrite", "sqrt", "sum", "tanh", "where",
 ]  # fmt: skip

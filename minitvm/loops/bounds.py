@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 from minitvm.errors import LimitError
 from minitvm.loops.linear import Linear, linear_form
-from minitvm.loops.scalars import INDEX, Apply, Const, Scalar, Var, kind, limits
+from minitvm.loops.scalars import INDEX, Apply, Const, Require, Scalar, Var, kind, limits
 from minitvm.loops.traversal import post_order
 
 
@@ -65,10 +65,7 @@ class Bounds:
 
     def linear(self, index: Scalar) -> Linear:
         """Write an index as a sum of multiples."""
-        for node in post_order(index, done=self.forms):
-            args = [self.forms[arg] for arg in node.args]
-            self.forms[node] = linear_form(node, args) if node.dtype == INDEX else Linear({node: 1})
-        return self.forms[index]
+        return linear_form(index, self.forms)
 
     def of(self, formula: Scalar) -> Range:
         """Return the range of an integer formula."""
@@ -117,7 +114,7 @@ class Bounds:
                 return Range(0, extent - 1)
             case Const(value), _:
                 return Range(value, value)
-            case Apply("cast"), [Range() as a]:
+            case (Apply("cast"), [Range() as a]) | (Require(), [_, Range() as a]):
                 return a
             case Apply("*"), [Range() as a, Range() as b]:
                 corners = [x * y for x in a for y in b]

@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minitvm.arrays import DTYPES, Array, quotient, raised
+from minitvm.arrays import DTYPES, Array, converted, quotient, raised
 from minitvm.errors import EvaluationError, LimitError
-from minitvm.loops.scalars import INDEX, UNMET
+from minitvm.loops.scalars import INDEX
 
 
 class Access(NamedTuple):
@@ -60,7 +60,7 @@ class CheckedArray:
 
 
 def _convert(dtype: str, value: Any) -> Any:
-    return np.asarray(value).astype(dtype)[()]
+    return converted(np.asarray(value), dtype)[()]
 
 
 def _by_nonzero(divide: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -69,10 +69,16 @@ def _by_nonzero(divide: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return divide(a, b)[()]
 
 
-def _require(condition: bool, value: Any) -> Any:
+def _require(condition: bool, value: Any, message: str) -> Any:
     if not condition:
-        raise EvaluationError(UNMET)
+        raise EvaluationError(message)
     return value
+
+
+def _multiply_add(*operands: Any) -> Any:
+    dtype = np.result_type(*operands)
+    a, b, c = np.array(operands, dtype).tolist()  # A product of two float32s fits a Python float.
+    return dtype.type(a * b + c)
 
 
 def _extreme(of_indices: Callable[..., Any], of_values: np.ufunc, a: Any, b: Any) -> Any:
@@ -82,10 +88,14 @@ def _extreme(of_indices: Callable[..., Any], of_values: np.ufunc, a: Any, b: Any
 _VOCABULARY: dict[str, Any] = {
     **dict.fromkeys(["range", "unrolled", "vectorized", "parallel"], range),
     **{dtype: partial(_convert, dtype) for dtype in DTYPES},
-    **{name: getattr(np, name) for name in ["exp", "log", "sqrt", "tanh", "inf", "nan"]},
+    **{
+        name: getattr(np, name) for name in ["exp", "log", "sqrt", "tanh", "copysign", "inf", "nan"]
+    },
     INDEX: int,
     "erf": lambda x: x.dtype.type(math.erf(x)),
     "power": lambda a, b: raised(*np.array([a, b], np.result_type(a, b)))[()],
+    "multiply_add": _multiply_add,
+    "from_bits": lambda x: x.view(f"f{x.itemsize}"),
     "require": _require,
     "where": lambda condition, then, otherwise: then if condition else otherwise,
     "maximum": partial(_extreme, max, np.maximum),

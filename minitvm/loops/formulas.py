@@ -7,6 +7,7 @@ from minitvm.loops.scalars import (
     INDEX,
     Apply,
     Reduce,
+    Require,
     Scalar,
     ScalarLike,
     Var,
@@ -40,24 +41,36 @@ def _reduce(op: str, term: ScalarLike, axis: Var | Sequence[Var]) -> Scalar:
 
 def if_then_else(condition: Scalar | bool, then: ScalarLike, otherwise: ScalarLike) -> Scalar:
     """Compute one side only, so the other may be a read that would be out of range."""
-    return _choose("if_then_else", condition, then, otherwise)
+    return choose("if_then_else", condition, then, otherwise)
 
 
 def where(condition: Scalar | bool, then: ScalarLike, otherwise: ScalarLike) -> Scalar:
     """Compute both sides, and keep one. That needs no branch."""
-    return _choose("where", condition, then, otherwise)
+    return choose("where", condition, then, otherwise)
 
 
-def require(condition: Scalar, value: Scalar) -> Scalar:
+def choose(op: str, condition: Scalar | bool, *sides: ScalarLike) -> Scalar:
+    """Make a "where" or an "if_then_else"."""
+    values = unify(*sides)
+    return shared(Apply(op, dtype=values[0].dtype, args=(_condition(op, condition), *values)))
+
+
+def require(condition: Scalar, value: Scalar, message: str) -> Scalar:
     """Give a value where a condition holds. Where it does not, the kernel stops with an error."""
-    return _choose("require", condition, value)
+    args = (_condition("require", condition), value)
+    return shared(Require(str(message), dtype=value.dtype, args=args))
 
 
-def _choose(op: str, condition: Scalar | bool, *sides: ScalarLike) -> Scalar:
-    [test], values = unify(condition), unify(*sides)
+def unchecked(node: Scalar) -> Scalar:
+    """Take a value out of the `require` round it, if it has one."""
+    return node.args[1] if isinstance(node, Require) else node
+
+
+def _condition(op: str, condition: Scalar | bool) -> Scalar:
+    [test] = unify(condition)
     if test.dtype != "bool":
         raise TypeCheckError(f"Expected a comparison as the condition of {op}, found {test}.")
-    return shared(Apply(op, dtype=values[0].dtype, args=(test, *values)))
+    return test
 
 
 def cast(value: ScalarLike, dtype: str) -> Scalar:

@@ -16,7 +16,8 @@ from minitvm.errors import (
     plural,
 )
 from minitvm.loops.checked import Access, run_checked
-from minitvm.loops.printer import Names, kernel_text
+from minitvm.loops.names import Names
+from minitvm.loops.printer import kernel_text
 from minitvm.loops.statements import Block, For, If, Stage
 from minitvm.loops.tensors import Tensor
 
@@ -34,7 +35,7 @@ class Kernel:
     stages: tuple[Stage, ...]
 
     def __repr__(self) -> str:
-        return kernel_text(self)
+        return kernel_text(self.name, self.inputs, self.outputs, self.stages)
 
     @property
     def temporaries(self) -> list[Tensor]:

@@ -5,9 +5,11 @@ In this form like terms cancel, and the multiple of a variable is its stride thr
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from minitvm.loops.scalars import Apply, Const, Scalar, const
+from minitvm.loops.scalars import INDEX, Apply, Const, Scalar, const
+from minitvm.loops.traversal import post_order
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,23 @@ class Linear:
         return total + self.offset if self.offset > 0 else total - -self.offset
 
 
-def linear_form(node: Scalar, args: list[Linear]) -> Linear:
-    """Return the form of an index, given those of its children."""
+def linear_form(index: Scalar, forms: dict[Scalar, Linear]) -> Linear:
+    """Write an index as a sum of multiples. `forms` remembers that of each node met so far."""
+    for node in post_order(index, done=forms):
+        args = [forms[arg] for arg in node.args]
+        forms[node] = _from_children(node, args) if node.dtype == INDEX else Linear({node: 1})
+    return forms[index]
+
+
+def flat_index(shape: Sequence[int], indices: Sequence[Scalar]) -> Linear:
+    """Count the elements before this one, in an array that lies in memory row by row."""
+    place = Linear({})
+    for index, extent in zip(indices, shape, strict=True):
+        place = place * max(extent, 1) + linear_form(index, {})
+    return place
+
+
+def _from_children(node: Scalar, args: list[Linear]) -> Linear:
     match node, args:
         case Const(value), _:
             return Linear({}, value)

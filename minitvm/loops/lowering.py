@@ -9,7 +9,8 @@ reduction cover a *tile* of the result, and they get a small accumulator:
             for j_inner:  total[j_inner] += ...             reduce into it,
         for j_inner:  C[i, j] = relu(total[j_inner])        and store it, with whatever follows.
 
-If the tile's loops are unrolled and vectorized, LLVM keeps the accumulator in registers.
+If the tile's loops are unrolled and vectorized, LLVM keeps the accumulator in registers. If the
+reduction itself is vectorized, each lane has a cell of its own, and the cells are added up last.
 
 A float32 accumulator rounds at every step, and the larger it grows, the more of each term is lost.
 A million times 0.1 would come to 100,958. So a long sum goes block by block: each block starts from
@@ -24,12 +25,13 @@ from minitvm.arrays import check_size
 from minitvm.errors import Error
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
-from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, Var, apply, const, convert, limits
+from minitvm.loops.passes.rewriting import rewrite
+from minitvm.loops.passes.simplification import simplify
+from minitvm.loops.scalars import Apply, Reduce, Scalar, Var, apply, const, convert, limits, unify
 from minitvm.loops.schedule import Loop, Schedule
-from minitvm.loops.simplifier import Simplifier
 from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
-from minitvm.loops.tensors import Tensor
-from minitvm.loops.traversal import loads, post_order, reductions, rewrite, substitute
+from minitvm.loops.tensors import Load, Tensor, loads
+from minitvm.loops.traversal import post_order, reductions, substitute
 
 BLOCK = 4_096
 """Terms that a float32 accumulator takes. Each can lose 2**-24 of the sum, and all 0.025%."""
@@ -67,7 +69,8 @@ class Lowering:
         schedules = {schedule.tensor: schedule for schedule in given}
         tensors = computes(inputs, outputs)
         stages = [s for each in tensors for s in self.stages(schedules.get(each) or Schedule(each))]
-        return Kernel(name, tuple(inputs), tuple(outputs), tuple(stages))
+        kernel = Kernel(name, tuple(inputs), tuple(outputs), tuple(stages))
+        return simplify(rewrite(kernel, self._lower_division), self.bounds)  # Two loop passes.
 
     def stages(self, schedule: Schedule) -> list[Stage]:
         """Lower one compute, after a stage for each copy that it wants packed."""
@@ -77,7 +80,7 @@ class Lowering:
             stage, packed_read = self.pack(schedule, read)
             stages.append(stage)
             body = substitute(body, {read: packed_read})
-        body = rewrite(substitute(body, schedule.values), self._lower_division)
+        body = substitute(body, schedule.values)
         place = tuple(schedule.values[axis] for axis in schedule.tensor.axes)
         store = Store(schedule.tensor, place, body)
         inside: Block = [store]
@@ -86,7 +89,7 @@ class Lowering:
         elif found:
             inside = self.reduce(schedule, found[0], store)
         outer = [loop for loop in schedule.loops if loop not in schedule.inner]
-        return [*stages, self._stage(schedule.tensor, body, nest(schedule, outer, inside))]
+        return [*stages, Stage(schedule.tensor, nest(schedule, outer, inside))]
 
     def reduce(self, schedule: Schedule, reduction: Reduce, store: Store) -> Block:
         """Make the accumulator, and the three statements that use it."""
@@ -109,7 +112,7 @@ class Lowering:
         self, schedule: Schedule, block: list[Loop], reduction: Reduce, store: Store
     ) -> Block:
         """Make two accumulators. The loops of a `block` fill one, and the other adds those up."""
-        tile = [loop for loop in block if not loop.reduces]
+        tile = [loop for loop in block if not loop.reduces] + schedule.partial_sums
         total, part = _array_over(tile, "total", "float32")
         grand_total, whole = _array_over(schedule.tile, "grand_total", "float64")
         carry = Store(grand_total, whole.args, whole + convert(part, "float64"))
@@ -132,27 +135,28 @@ class Lowering:
         value = substitute(read, schedule.values)
         loops = [loop for loop in schedule.loops if loop.var in value.variables]
         packed, cell = _array_over(loops, f"{read.tensor.name}_packed", read.dtype)
-        plain = [Loop(loop.var, reduces=False) for loop in loops]
+        plain = [replace(loop, kind="range") for loop in loops]
         copying = nest(schedule, plain, [Store(packed, cell.args, value)])
-        return self._stage(packed, value, copying), cell
+        return Stage(packed, copying), cell
 
     def divide(self, a: Scalar, b: Scalar) -> Scalar:
         """Say how to do a division. We leave it as it is, for LLVM to choose the instructions."""
         return a / b
 
-    def _lower_division(self, _: Scalar, node: Scalar) -> Scalar:
-        return self.divide(*node.args) if isinstance(node, Apply) and node.op == "/" else node
-
-    def _stage(self, tensor: Tensor, formula: Scalar, body: Block) -> Stage:
-        reads = dict.fromkeys(load.tensor for load in loads(formula))
-        return Stage(tensor, tuple(reads), Simplifier().block(body, self.bounds()))
+    def _lower_division(self, node: object, bounds: Bounds) -> Scalar | None:
+        match node:
+            case Apply("/", args=(a, b)):
+                return unify(self.divide(a, b))[0]
+        return None
 
 
 def nest(schedule: Schedule, loops: Sequence[Loop], body: Block) -> Block:
     """Put some of a schedule's loops round a block. A guard goes inside the last that it uses."""
     for loop in reversed(loops):
         for guard in schedule.guards:
-            if [x.var for x in schedule.loops if x.var in guard.variables][-1] is loop.var:
+            last = [x for x in schedule.loops if x.var in guard.variables][-1]
+            # A reduction's guard skips terms. It does not skip the lanes' partial sums.
+            if last.var is loop.var and last.reduces == loop.reduces:
                 body = [If(guard, body)]
         body = [For(loop.var, loop.kind, body)]
     return body
@@ -163,9 +167,11 @@ def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
 
     They are the tile's own loops, unless its vectors do not lie along the result's last axis. Then
     storing one would scatter its lanes far and wide. It is quicker to finish in the accumulator
-    whatever is the same all along that axis, such as a bias, and then to store the elements one by
-    one, in the order in which they lie.
+    whatever is the same all along that axis, such as a bias, and then to store the elements in the
+    order in which they lie.
     """
+    for lanes in schedule.partial_sums:
+        return nest(schedule, schedule.tile[:-1], _across_lanes(lanes.var, total, finish))
     axes = [schedule.values[axis].variables for axis in schedule.tensor.axes]
     in_order = [x for axis in axes for x in schedule.tile if x.var in axis]
     if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
@@ -174,10 +180,25 @@ def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
     cell = total.tensor.at(total.indices)
     early, rest = _take_apart(finish.value, cell, last.var)
     plain = [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in outer]
+    last = replace(last, kind="vectorized") if last.kind == "unrolled" else last
     storing = nest(schedule, [*plain, last], [replace(finish, value=rest)])
     if early is cell:
         return storing
     return [*nest(schedule, schedule.tile, [replace(total, value=early)]), *storing]
+
+
+def _across_lanes(lane: Var, total: Store, finish: Store) -> Block:
+    """Fold the upper half of the partial sums into the lower, until one is left. Store that."""
+    assert isinstance(total.value, Apply)
+    cell, left, block = total.tensor.at(total.indices), lane.extent, Block()
+    while left > 1:
+        half = 2 ** ((left - 1).bit_length() - 1)
+        var = Var(lane.name, left - half)
+        lower, upper = (substitute(cell, {lane: place}) for place in (var, var + half))
+        fold = Store(total.tensor, lower.args, apply(total.value.op, lower, upper))
+        block.append(For(var, "vectorized", [fold]))
+        left = half
+    return [*block, replace(finish, value=substitute(finish.value, {lane: const(0)}))]
 
 
 def _take_apart(value: Scalar, cell: Scalar, var: Var) -> tuple[Scalar, Scalar]:
@@ -206,7 +227,7 @@ def _cut_into_blocks(schedule: Schedule) -> tuple[Schedule, list[Loop]]:
     if reduction is None or (reduction.op, reduction.dtype) != ("+", "float32"):
         return schedule, []
     for place, loop in reversed([*enumerate(schedule.loops)]):
-        extent = (loop.var.extent or 1) if loop.reduces else 1
+        extent = (loop.var.extent or 1) if loop.reduces and loop.kind != "vectorized" else 1
         if extent > room:
             if loop.kind == "range" and room > 1:  # Blocks that divide the loop need no guard.
                 sizes = [size for size in range(room, room // 4, -1) if extent % size == 0]

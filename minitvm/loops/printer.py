@@ -1,57 +1,29 @@
 """Writing loops as Python. `checked.py` runs this very text, so it has to be exact."""
 
-from __future__ import annotations
-
-import keyword
-import re
 from collections import ChainMap, Counter
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from minitvm.arrays import DTYPES
+from minitvm.loops.names import INTEGER_DIVISIONS, Names
 from minitvm.loops.scalars import (
     COMPARISONS,
     INDEX,
     OPERATIONS,
     Apply,
     Const,
-    Load,
     Reduce,
+    Require,
     Scalar,
     Var,
     kind,
 )
-from minitvm.loops.schedule import unused_name
-from minitvm.loops.statements import Allocate, Block, For, If, Store
-from minitvm.loops.tensors import Tensor
+from minitvm.loops.statements import Allocate, Block, For, If, Stage, Store
+from minitvm.loops.tensors import Load, Tensor
 from minitvm.loops.traversal import is_branching, post_order
 
-if TYPE_CHECKING:
-    from minitvm.loops.kernel import Kernel
-
-INTEGER_DIVISIONS = {"/": "divide", "//": "floor_divide", "%": "remainder"}
-"""These are functions, since NumPy's operators would give a float, or let a zero pass."""
-
-_RESERVED = {
-    *keyword.kwlist, *DTYPES, *OPERATIONS, *INTEGER_DIVISIONS.values(), INDEX, "where", "empty",
-    "range", "unrolled", "vectorized", "parallel", "inf", "nan", "require",
-}  # fmt: skip
 _BINDING = {"|": 2, "&": 3, ">>": 4, "+": 5, "-": 5, "*": 6, "/": 6, "//": 6, "%": 6}
 _BINDING |= dict.fromkeys(COMPARISONS, 1)
 _ATOM, _LONG = 7, 60
-
-
-class Names(dict[object, str]):
-    """A name for each tensor and variable, made of ASCII letters, digits and `_`, and unique."""
-
-    def __missing__(self, owner: Tensor | Var) -> str:
-        self[owner] = self.unused(owner.name)
-        return self[owner]
-
-    def unused(self, wanted: str) -> str:
-        """Return a name near to the one wanted that nothing has."""
-        name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[:60]
-        name = name if name[:1].isalpha() else f"v{name}"
-        return unused_name(name, {*_RESERVED, *self.values()})
 
 
 class Text(NamedTuple):
@@ -65,13 +37,15 @@ class Text(NamedTuple):
         return self.code if self.binding > binding else f"({self.code})"
 
 
-def kernel_text(kernel: Kernel) -> str:
+def kernel_text(
+    name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stages: Sequence[Stage]
+) -> str:
     """Write a kernel as a function that takes its inputs, and then the arrays for its results."""
     printer = _Printer()
-    params = [printer.names[tensor] for tensor in (*kernel.inputs, *kernel.outputs)]
-    printer.line(f"def {Names().unused(kernel.name)}({', '.join(params)}):")
-    for stage in kernel.stages:
-        is_output = stage.tensor in kernel.outputs
+    params = [printer.names[tensor] for tensor in (*inputs, *outputs)]
+    printer.line(f"def {Names().unused(name)}({', '.join(params)}):")
+    for stage in stages:
+        is_output = stage.tensor in outputs
         printer.block(stage.body if is_output else [Allocate(stage.tensor), *stage.body])
     return "\n".join(printer.lines)
 
@@ -81,6 +55,9 @@ def formula_text(formula: Scalar) -> str:
     printer = _Printer()
     result = printer.formula(formula)
     return "\n".join([*printer.lines, result])
+
+
+Scalar.__repr__ = formula_text  # type: ignore[method-assign, assignment]
 
 
 class _Printer:
@@ -99,7 +76,7 @@ class _Printer:
                 case For(var, how, body):
                     self.line(f"for {self.names[var]} in {how}({var.extent}):")
                     self.block(body)
-                    del self.names[var]  # The next loop may have this name again.
+                    self.names.pop(var, None)  # The next loop may have this name again.
                 case If(condition, body):
                     self.line(f"if {self.formula(condition)}:")
                     self.block(body)
@@ -161,6 +138,8 @@ class _Printer:
                 return Text(f"{value!s}" if is_plain else f"{node.dtype}({value!s})")
             case Load(tensor):
                 return Text(f"{self.names[tensor]}[{', '.join(x.code for x in args) or '()'}]")
+            case Require(message):
+                return Text(f"require({args[0].code}, {args[1].code}, {message!r})")
             case Reduce(op, axes):
                 ranges = " ".join(f"for {self.names[x]} in range({x.extent})" for x in axes)
                 return Text(f"{'sum' if op == '+' else 'max'}({args[0].code} {ranges})")

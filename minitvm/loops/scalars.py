@@ -9,21 +9,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from minitvm.errors import Error, TypeCheckError
-
-if TYPE_CHECKING:
-    from minitvm.loops.tensors import Tensor
+from minitvm.errors import Error, TypeCheckError, plural
 
 INDEX = "index"
 """The dtype of a loop's variable. Like a Python int, it takes on the dtype of what it meets."""
-
-UNMET = "The condition of a `require` does not hold."
 
 ScalarLike: TypeAlias = "Scalar | float"
 Method: TypeAlias = "Callable[[Scalar, ScalarLike], Scalar]"
@@ -49,7 +45,10 @@ def refuse_numpy(formula: object, *_: object, **__: object) -> NoReturn:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Scalar:
-    """The base of every node. `args` are its children, and `variables` all the `Var`s below it."""
+    """The base of every node. `args` are its children, and `variables` all the `Var`s below it.
+
+    `tensors.py` adds the node `Load`, and `printer.py` gives nodes their `repr`.
+    """
 
     dtype: str
     args: tuple[Scalar, ...] = ()
@@ -90,11 +89,6 @@ class Scalar:
             "loops.if_then_else for `if`, & and | for `and` and `or`, and loops.maximum for `max`."
         )
 
-    def __repr__(self) -> str:
-        from minitvm.loops.printer import formula_text
-
-        return formula_text(self)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Var(Scalar):
@@ -117,25 +111,25 @@ class Const(Scalar):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Load(Scalar):
-    """The element of a tensor at the indices `args`."""
-
-    tensor: Tensor
-
-    @property
-    def label(self) -> object:
-        return self.tensor
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Apply(Scalar):
-    """One of the `OPERATIONS`, or a "cast", "where", "if_then_else" or "require", of `args`."""
+    """One of the `OPERATIONS`, or a "cast", "where" or "if_then_else", of `args`."""
 
     op: str
 
     @property
     def label(self) -> object:
         return self.op
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Require(Scalar):
+    """`args[1]`, if the condition `args[0]` holds. If not, the kernel stops with the `message`."""
+
+    message: str
+
+    @property
+    def label(self) -> object:
+        return self.message
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,25 +154,34 @@ def shared(node: Scalar) -> Scalar:
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 OPERATIONS = {
-    **dict.fromkeys(["*", "maximum", "minimum", *COMPARISONS], "biuf"),
-    **dict.fromkeys(["+", "-", "/", "abs"], "iuf"),  # On integers, "/" rounds towards zero,
-    **dict.fromkeys(["//", "%", ">>"], "iu"),  # and these round down, as Python's do.
-    **dict.fromkeys(["&", "|"], "biu"),
-    **dict.fromkeys(["exp", "log", "sqrt", "tanh", "erf", "power"], "f"),
+    **dict.fromkeys(["*", "maximum", "minimum", *COMPARISONS], (2, "biuf")),
+    **dict.fromkeys(["+", "-", "/"], (2, "iuf")),  # On integers, "/" rounds towards zero,
+    **dict.fromkeys(["//", "%", ">>"], (2, "iu")),  # and these round down, as Python's do.
+    **dict.fromkeys(["&", "|"], (2, "biu")),
+    **dict.fromkeys(["exp", "log", "sqrt", "tanh", "erf"], (1, "f")),
+    "abs": (1, "iuf"),
+    "power": (2, "f"),
+    # Only passes bring in the rest.
+    "multiply_add": (3, "f"),  # `a * b + c`, which may be rounded once and not twice.
+    "copysign": (2, "f"),
+    "from_bits": (1, "i"),  # The float that has the bits of an int32 or an int64.
 }
-"""Each operation, with the kinds of dtype that it takes: bool, int, unsigned or float."""
+"""Each operation's number of operands, and their kinds of dtype: bool, int, unsigned or float."""
 
 
+@cache
 def kind(dtype: str) -> str:
     """Return NumPy's letter for a kind of dtype."""
     return "i" if dtype == INDEX else np.dtype(dtype).kind
 
 
+@cache
 def bits(dtype: str) -> int:
     """Return the width of a value in a register."""
     return {"bool": 1, INDEX: 64}.get(dtype) or np.dtype(dtype).itemsize * 8
 
 
+@cache
 def limits(dtype: str) -> tuple[Any, Any]:
     """Return the least and the greatest value of a dtype."""
     if kind(dtype) in "bf":
@@ -224,14 +227,18 @@ def unify(*operands: object) -> tuple[Scalar, ...]:
 
 def apply(op: str, *operands: object) -> Scalar:
     """Check an operation's operands, and make its node."""
+    count, kinds = OPERATIONS.get(op, (None, ""))
+    if len(operands) != count:
+        raise TypeCheckError(f"There is no operation `{op}` of {plural(len(operands), 'operand')}.")
     args = unify(*operands)
     dtype, last = args[0].dtype, args[-1]
     if dtype == INDEX and op == "/":
         raise TypeCheckError("To divide an index, write //, or loops.cast it to a float first.")
-    if kind(dtype) not in OPERATIONS[op]:
+    if kind(dtype) not in kinds or (op == "from_bits" and bits(dtype) < 32):
         raise TypeCheckError(f"`{op}` does not take the dtype {dtype}. Convert it with loops.cast.")
     if op == ">>" and not (isinstance(last, Const) and 0 <= last.value < bits(dtype)):
         raise TypeCheckError(
             f"Expected a shift by a number from 0 to {bits(dtype) - 1}, found {last}."
         )
-    return shared(Apply(op, dtype="bool" if op in COMPARISONS else dtype, args=args))
+    dtype = "bool" if op in COMPARISONS else f"float{bits(dtype)}" if op == "from_bits" else dtype
+    return shared(Apply(op, dtype=dtype, args=args))

@@ -6,12 +6,13 @@ A schedule changes the speed, and never the result, but for the rounding of a re
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 from math import prod
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 from minitvm.errors import (
     MAX_LANES,
@@ -23,10 +24,14 @@ from minitvm.errors import (
     LimitError,
     suggest,
 )
-from minitvm.loops.scalars import Load, Scalar, Var
+from minitvm.loops.names import Names, unused_name
+from minitvm.loops.scalars import Scalar, Var
 from minitvm.loops.statements import Kind
-from minitvm.loops.tensors import Tensor
-from minitvm.loops.traversal import loads, post_order, reductions, substitute
+from minitvm.loops.tensors import Load, Tensor, loads
+from minitvm.loops.traversal import post_order, reductions, substitute
+
+Step: TypeAlias = tuple[str | int, ...]
+"""The name of a method of `Schedule`, and then its arguments, as in `("split", "j", 16)`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,7 @@ class Schedule:
 
     Each step returns a new schedule. After `split("j", 16)`, for a `j` that counts to 40:
 
+        steps    (("split", "j", 16),)            how it was made, as plain data
         loops    i, j_outer, j_inner, k           from the outermost to the innermost
         values   j: j_outer * 16 + j_inner        each axis of the compute, in terms of the loops
         guards   j_outer * 16 + j_inner < 40      since the two loops now count to 48
@@ -52,6 +58,7 @@ class Schedule:
         if not isinstance(tensor, Tensor) or tensor.body is None:
             raise Error(f"Expected the result of loops.compute to schedule, found {tensor!r:.60}.")
         self.tensor, self.body = tensor, tensor.body
+        self.steps: tuple[Step, ...] = ()
         self.loops: list[Loop] = []
         self.values: dict[Scalar, Scalar] = {}
         self.guards: list[Scalar] = []
@@ -73,14 +80,21 @@ class Schedule:
 
     @property
     def tile(self) -> list[Loop]:
-        """The loops over the elements whose sums are under way at the same time."""
-        return [loop for loop in self.inner if not loop.reduces]
+        """The loops over the sums that are under way at the same time."""
+        return [loop for loop in self.inner if not loop.reduces] + self.partial_sums
+
+    @property
+    def partial_sums(self) -> list[Loop]:
+        """The lanes of a vectorized reduction, as a loop over sums. Each lane has its own."""
+        lanes = [x for x in self.loops if x.reduces and x.kind == "vectorized" and x.var.extent > 1]
+        return [replace(loop, reduces=False) for loop in lanes]
 
     def split(self, name: str, factor: int) -> Schedule:
         """Make two loops of one: `NAME_inner` takes `factor` steps for each of `NAME_outer`."""
         loop = self._plain(name)
         if not isinstance(factor, Integral) or factor < 1:
             raise Error(f"Expected a whole number from 1 up to split {name} by, found {factor!r}.")
+        step = ("split", name, int(factor))
         extent, place = loop.var.extent, self.loops.index(loop)
         factor = min(int(factor), max(extent, 1))
         outer = Var(unused_name(f"{name}_outer", self.names), -(-extent // factor))
@@ -88,7 +102,8 @@ class Schedule:
         joined = {loop.var: outer * factor + inner}
         guards = self.guards + ([loop.var < extent] if extent % factor else [])
         halves = [replace(loop, var=outer), replace(loop, var=inner)]
-        return self._with(
+        return self._after(
+            step,
             loops=[*self.loops[:place], *halves, *self.loops[place + 1 :]],
             values={axis: substitute(value, joined) for axis, value in self.values.items()},
             guards=[substitute(guard, joined) for guard in guards],
@@ -100,30 +115,54 @@ class Schedule:
         if len(set(moved)) < len(moved):
             raise Error(f"Expected each loop at most once, found {', '.join(names)}.")
         in_order = iter(moved)
-        return self._with(loops=[next(in_order) if loop in moved else loop for loop in self.loops])
+        loops = [next(in_order) if loop in moved else loop for loop in self.loops]
+        return self._after(("reorder", *names), loops=loops)
 
     def vectorize(self, name: str) -> Schedule:
-        """Do all the steps of the innermost loop at once, each in a lane of a vector."""
-        return self._mark(name, "vectorized")
+        """Do all the steps of the innermost loop at once, each in a lane of a vector.
+
+        If it is a reduction, each lane keeps a partial sum, and those are added up at the end.
+        """
+        return self._mark("vectorize", name, "vectorized")
 
     def unroll(self, name: str) -> Schedule:
         """Write a loop's body out once for each step, so that its sums can stay in registers."""
-        return self._mark(name, "unrolled")
+        return self._mark("unroll", name, "unrolled")
 
     def parallel(self, name: str) -> Schedule:
         """Share a loop's steps among threads."""
-        return self._mark(name, "parallel")
+        return self._mark("parallel", name, "parallel")
 
-    def pack(self, tensor: Tensor | str) -> Schedule:
-        """First copy a tensor, or the one of this name, into the order in which it is read."""
-        read = {load.tensor: None for load in loads(self.body)}
-        found = [each for each in read if each is tensor or each.name == str(tensor)]
+    def pack(self, tensor: Tensor | str | int) -> Schedule:
+        """First copy a tensor into the order in which it is read.
+
+        Give the tensor, its name, or its place among those that the compute reads, from 0.
+        """
+        read = list({load.tensor: None for load in loads(self.body)})
+        found = [each for n, each in enumerate(read) if tensor in (each, each.name, n)]
         if not found:
-            raise Error(f"Cannot pack {tensor!r:.60}: {self.tensor.name} reads only {list(read)}.")
-        schedule = self._with(packed=[*self.packed, *found])
+            raise Error(f"Cannot pack {tensor!r:.60}: {self.tensor.name} reads only {read}.")
+        name_is_enough = found == [each for each in read if each.name == found[0].name]
+        step = ("pack", found[0].name if name_is_enough else read.index(found[0]))
+        schedule = self._after(step, packed=[*self.packed, *found])
         always = set(post_order(self.body, enter_branches=False))
         if any(load not in always or reductions(load) for load in schedule.packed_reads):
             raise Error(f"Cannot pack {found[0].name}: it is read in an if_then_else, or at a sum.")
+        return schedule
+
+    def replay(self, steps: Iterable[Sequence[Any]]) -> Schedule:
+        """Take some `steps`, such as another schedule's, one after another."""
+        schedule = self
+        for step in steps if isinstance(steps, Iterable) else [steps]:
+            match step:
+                case ["split", name, factor]:
+                    schedule = schedule.split(name, factor)
+                case ["reorder", *names]:
+                    schedule = schedule.reorder(*names)
+                case ["vectorize" | "unroll" | "parallel" | "pack" as method, name]:
+                    schedule = getattr(schedule, method)(name)
+                case _:
+                    raise Error(f'Expected a step, such as ("split", "j", 16), found {step!r:.60}.')
         return schedule
 
     @property
@@ -132,9 +171,11 @@ class Schedule:
         return [load for load in loads(self.body) if load.tensor in self.packed]
 
     def __repr__(self) -> str:
-        loops = [f"{x.var.name} in {x.kind}({x.var.extent})" for x in self.loops]
-        packed = [f"{tensor.name} packed" for tensor in self.packed]
-        return f"Schedule of {self.tensor.name}: {', '.join(loops + packed)}"
+        """Write the Python that makes this schedule, with a step a line if it is long."""
+        parts = [f"loops.Schedule({Names()[self.tensor]})"]
+        parts += [f".{method}({', '.join(map(json.dumps, args))})" for method, *args in self.steps]
+        line = "".join(parts)
+        return line if len(line) <= 96 else "\n    ".join(["(", *parts]) + "\n)"
 
     def _find(self, name: str) -> Loop:
         if not isinstance(name, str) or name not in self.names:
@@ -150,13 +191,14 @@ class Schedule:
             raise Error(f"{name} is {loop.kind} already, so it cannot be split or marked again.")
         return loop
 
-    def _mark(self, name: str, kind: Kind) -> Schedule:
+    def _mark(self, method: str, name: str, kind: Kind) -> Schedule:
         marked = self._plain(name)
-        return self._with(loops=[replace(x, kind=kind) if x is marked else x for x in self.loops])
+        loops = [replace(loop, kind=kind) if loop is marked else loop for loop in self.loops]
+        return self._after((method, name), loops=loops)
 
-    def _with(self, **changes: Any) -> Schedule:
+    def _after(self, step: Step, **changes: Any) -> Schedule:
         schedule = copy.copy(self)
-        vars(schedule).update(changes)
+        vars(schedule).update(changes, steps=(*self.steps, step))
         schedule._check()
         return schedule
 
@@ -164,9 +206,9 @@ class Schedule:
         """Refuse a schedule that would give a wrong result, or is past a limit."""
         for loop in self.loops:
             name = loop.var.name
-            if loop.reduces and loop.kind in ("vectorized", "parallel"):
+            if loop.reduces and loop.kind == "parallel":
                 raise Error(
-                    f"{name} cannot be {loop.kind}: it is a reduction, so its steps would all "
+                    f"{name} cannot be parallel: it is a reduction, so the threads would all "
                     "write the same element at once."
                 )
             if loop.kind == "vectorized" and loop is not self.loops[-1]:
@@ -187,9 +229,3 @@ class Schedule:
                 )
         if len(self.loops) > MAX_LOOPS:
             raise LimitError(f"{self.tensor.name} is past the limit of {MAX_LOOPS} loops.")
-
-
-def unused_name(name: str, taken: Collection[str]) -> str:
-    """Return the name, with a number after it if it is taken."""
-    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 2))
-    return name if name not in taken else next(new for new in numbered if new not in taken)

@@ -1,16 +1,21 @@
-"""Statements: the loops that `lower` makes, and that the printer and `llvm.py` read."""
+"""Statements: the loops that `lower` makes, the passes rewrite and the renderer reads."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from minitvm.loops.scalars import Scalar, Var
-from minitvm.loops.tensors import Tensor
+from minitvm.loops.tensors import Tensor, loads
 
 Kind: TypeAlias = Literal["range", "unrolled", "vectorized", "parallel"]
 """How a loop runs as machine code. Its meaning is the same in each case."""
+
+KINDS = get_args(Kind)
+
+WIDEST_VECTOR = 64
+"""Lanes in one of LLVM's vectors. A longer vectorized loop is cut into several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +57,26 @@ Block: TypeAlias = list[Statement]
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """The loops that fill one tensor, and the other tensors that they read."""
+    """The loops that fill one tensor."""
 
     tensor: Tensor
-    reads: tuple[Tensor, ...]
     body: Block
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        """The arrays that it takes from outside: inputs, and the tensors of earlier stages."""
+        formulas: list[Scalar] = []
+        own = {self.tensor}
+        for statement in walk(self.body):
+            match statement:
+                case If(condition):
+                    formulas.append(condition)
+                case Store(_, indices, value):
+                    formulas += [*indices, value]
+                case Allocate(tensor):
+                    own.add(tensor)
+        read = dict.fromkeys(load.tensor for formula in formulas for load in loads(formula))
+        return tuple(tensor for tensor in read if tensor not in own)
 
 
 def walk(block: Block) -> Iterator[Statement]:

@@ -16,7 +16,6 @@ from minitvm.arrays import as_dtype, as_shape, check_size, shape_text
 from minitvm.errors import TypeCheckError, plural
 from minitvm.loops.scalars import (
     INDEX,
-    Load,
     Reduce,
     Scalar,
     ScalarLike,
@@ -27,7 +26,7 @@ from minitvm.loops.scalars import (
     shared,
     unify,
 )
-from minitvm.loops.traversal import reductions, substitute
+from minitvm.loops.traversal import post_order, reductions, substitute
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +78,22 @@ class Inlined(Tensor):
     def at(self, indices: tuple[Scalar, ...]) -> Scalar:
         assert self.body is not None
         return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Scalar):
+    """The element of a tensor at the indices `args`."""
+
+    tensor: Tensor
+
+    @property
+    def label(self) -> object:
+        return self.tensor
+
+
+def loads(formula: Scalar) -> list[Load]:
+    """List the elements that a formula reads."""
+    return [node for node in post_order(formula) if isinstance(node, Load)]
 
 
 def check_dtype(dtype: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import is_
 from typing import TypeGuard
 
-from minitvm.loops.scalars import Apply, Load, Reduce, Scalar, shared
+from minitvm.loops.scalars import Apply, Reduce, Scalar, shared
 
 
 def is_branching(node: Scalar) -> TypeGuard[Apply]:
@@ -48,11 +48,6 @@ def rewrite(formula: Scalar, rule: Callable[[Scalar, Scalar], Scalar]) -> Scalar
 def substitute(formula: Scalar, values: Mapping[Scalar, Scalar]) -> Scalar:
     """Put values in the place of some of a formula's nodes."""
     return rewrite(formula, values.get)
-
-
-def loads(formula: Scalar) -> list[Load]:
-    """List the elements that a formula reads."""
-    return [node for node in post_order(formula) if isinstance(node, Load)]
 
 
 def reductions(formula: Scalar, *, enter_branches: bool = True) -> list[Reduce]:

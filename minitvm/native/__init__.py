@@ -5,7 +5,8 @@ a formula, `fusion.py` puts them into one another, `schedules.py` chooses the lo
 `minitvm.loops` does the rest. `plan.py` then decides where the results go.
 """
 
-from minitvm.native.building import Recipe
+from minitvm.native import anchors, reductions  # noqa: F401  (They register their computes.)
+from minitvm.native.building import Options
 from minitvm.native.compiler import NativeCompiler, default_compiler
 from minitvm.native.executable import NativeExecutable
 from minitvm.native.kernels import NativeKernel
@@ -13,6 +14,12 @@ from minitvm.native.plan import MemoryPlan, Planner
 from minitvm.native.schedules import Scheduler
 
 __all__ = [
-    "MemoryPlan", "NativeCompiler", "NativeExecutable", "NativeKernel", "Planner", "Recipe",
-    "Scheduler", "default_compiler",
+    "MemoryPlan",
+    "NativeCompiler",
+    "NativeExecutable",
+    "NativeKernel",
+    "Options",
+    "Planner",
+    "Scheduler",
+    "default_compiler",
 ]  # fmt: skip

@@ -5,11 +5,17 @@ from functools import partial
 from typing import Any
 
 from minitvm import loops
-from minitvm.ir import Op
 from minitvm.ir.types import is_float
 from minitvm.loops import Tensor, cast, compute, reduce_axis
 from minitvm.loops.scalars import Scalar, ScalarLike, limits
-from minitvm.native.computes import Extents, changed, padded_read, stretched, wide
+from minitvm.native.computes import (
+    Extents,
+    broadcast_read,
+    changed,
+    padded_read,
+    register,
+    to_64_bits,
+)
 from minitvm.ops import layers, nn
 from minitvm.ops.pooling import pool_windows
 from minitvm.ops.window import Window, reorder, windows
@@ -34,8 +40,8 @@ def _batch_matmul(
     k = reduce_axis(x.shape[1 if transpose_a else 2])
 
     def element(b: Scalar, i: Scalar, j: Scalar) -> Scalar:
-        left = stretched(x, (b, k, i) if transpose_a else (b, i, k))
-        return _dot(left, stretched(y, (b, j, k) if transpose_b else (b, k, j)), k, out_dtype)
+        left = broadcast_read(x, (b, k, i) if transpose_a else (b, i, k))
+        return _dot(left, broadcast_read(y, (b, j, k) if transpose_b else (b, k, j)), k, out_dtype)
 
     return compute(shape, element)
 
@@ -119,7 +125,7 @@ def _avg_pool(shape: Extents, data: Tensor, *, count_include_pad: bool, **attrs:
         down, across = pool_windows(attrs)
         _, _, height, width = reorder(data.shape, attrs["layout"], "NCHW")
         count = loops.maximum(cells(down, height, y) * cells(across, width, x), 1)
-        return cast(loops.sum(wide(read(0)), axes) / count, data.dtype)
+        return cast(loops.sum(to_64_bits(read(0)), axes) / count, data.dtype)
 
     return _pool(average, shape, data, **attrs)
 
@@ -129,17 +135,19 @@ def _global_avg_pool(shape: Extents, data: Tensor, *, layout: str, out_layout: s
     count = ky.extent * kx.extent
 
     def element(n: Scalar, c: Scalar, *_: Scalar) -> Scalar:
-        total = loops.sum(wide(data[reorder((n, c, ky, kx), "NCHW", layout)]), [ky, kx])
+        total = loops.sum(to_64_bits(data[reorder((n, c, ky, kx), "NCHW", layout)]), [ky, kx])
         return cast(total / (count if is_float(data.dtype) else count or 1), data.dtype)
 
     return _image(shape, out_layout or layout, element)
 
 
-ANCHORS: dict[Op, Callable[..., Any]] = {
-    nn.dense: _dense,
-    layers.batch_matmul: _batch_matmul,
-    nn.conv2d: _conv2d,
-    nn.max_pool2d: _max_pool,
-    nn.avg_pool2d: _avg_pool,
-    nn.global_avg_pool2d: _global_avg_pool,
-}
+register(
+    {
+        nn.dense: _dense,
+        layers.batch_matmul: _batch_matmul,
+        nn.conv2d: _conv2d,
+        nn.max_pool2d: _max_pool,
+        nn.avg_pool2d: _avg_pool,
+        nn.global_avg_pool2d: _global_avg_pool,
+    }
+)

@@ -12,22 +12,25 @@ from minitvm.ir import Constant, Function, TupleType, Type
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate, row_by_row
 from minitvm.loops.lowering import Lowering, computes
+from minitvm.loops.names import Names
 from minitvm.loops.tensors import Inlined
-from minitvm.native.fusion import Tensors, fuse, leaves, mapped, type_of
+from minitvm.native.fusion import fuse
 from minitvm.native.schedules import Scheduler
+from minitvm.native.trees import Tensors, leaves, mapped, type_of
 from minitvm.ops.apply import Value
 
 Reschedule = Callable[[loops.Schedule], loops.Schedule]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Options:
     """How kernels are made. With `checked`, they get the checked run and no machine code."""
 
     scheduler: Scheduler = field(default_factory=Scheduler)
     lowering: Lowering = field(default_factory=Lowering)
     checked: bool = False
-    reschedule: Reschedule | None = None  # A learner's own schedule for the result.
+    # A learner's own schedules, by the stage's name. None stands for the kernel's result.
+    reschedules: tuple[tuple[str | None, Reschedule], ...] = ()
 
     def build(self, kernel: loops.Kernel) -> loops.Kernel | loops.MachineCode:
         """Return what runs a kernel. Either kind has a method `launch`."""
@@ -35,7 +38,7 @@ class Recipe:
         return kernel if self.checked else loops.MachineCode(kernel, threads, cpu)
 
 
-class Built:
+class CompiledGroup:
     """A group compiled for arguments of some `types`. `constants` are those known now, by place."""
 
     def __init__(
@@ -43,10 +46,10 @@ class Built:
         name: str,
         group: Function,
         constants: Mapping[int, Array],
-        recipe: Recipe,
+        options: Options,
         types: tuple[Type, ...],
     ) -> None:
-        self.recipe = recipe
+        self.options = options
         args = [_placeholder(t, var.name_hint) for var, t in zip(group.params, types, strict=True)]
         inner: dict[Constant, Tensor] = {}
         self.params, self.result = leaves(tuple(args)), mapped(_stored, fuse(group, args, inner))
@@ -58,13 +61,24 @@ class Built:
         self.known |= {tensor: node.data for node, tensor in inner.items()}
 
         inputs, outputs = [*self.params, *inner.values()], [*dict.fromkeys(leaves(self.result))]
-        tensors = computes(inputs, outputs)
-        self.schedules = {x: recipe.scheduler.schedule(x, self.known) for x in tensors}
-        if recipe.reschedule:
-            self.schedules[outputs[0]] = _own_schedule(recipe.reschedule, outputs[0])
-        lowered = recipe.lowering.kernel(name, inputs, outputs, self.schedules.values())
+        self.schedules = self._schedules(inputs, outputs)
+        lowered = options.lowering.kernel(name, inputs, outputs, self.schedules.values())
         self.loops = self._run_constant_stages(lowered)
-        self.code = recipe.build(self.loops)
+        self.code = options.build(self.loops)
+
+    def _schedules(self, inputs: list[Tensor], outputs: list[Tensor]) -> dict[str, loops.Schedule]:
+        """Schedule each compute, and list it under the name that it has in the printed loops."""
+        names = Names()
+        for tensor in outputs:  # As in the printer, these have the first choice of names.
+            names[tensor] = names.unused(tensor.name)
+        stages = {names[x]: x for x in computes(inputs, outputs)}
+        schedules = {n: self.options.scheduler.schedule(x, self.known) for n, x in stages.items()}
+        for name, reschedule in self.options.reschedules:
+            name = names[outputs[0]] if name is None else name
+            if name not in list(stages):
+                raise Error(f"Expected one of the stages {list(stages)}, found {name!r}.")
+            schedules[name] = _own_schedule(reschedule, stages[name])
+        return schedules
 
     def _run_constant_stages(self, kernel: loops.Kernel) -> loops.Kernel:
         """Run now each stage that reads only constants, as packing does. Return the others."""
@@ -75,7 +89,7 @@ class Built:
                 continue
             self.known[stage.tensor] = allocate(stage.tensor)
             alone = loops.Kernel(kernel.name, stage.reads, (stage.tensor,), (stage,))
-            self.recipe.build(alone).launch(self.known)
+            self.options.build(alone).launch(self.known)
         read = {tensor for stage in later for tensor in stage.reads}
         self.known = {tensor: data for tensor, data in self.known.items() if tensor in read}
         inputs = dict.fromkeys([*[x for x in self.params if x in read], *self.known])
@@ -85,7 +99,7 @@ class Built:
         """Return the machine code, which a checked kernel has only for reading."""
         if isinstance(self.code, loops.MachineCode):
             return self.code
-        scheduler = self.recipe.scheduler
+        scheduler = self.options.scheduler
         return loops.MachineCode(self.code, scheduler.threads, scheduler.cpu)
 
     def __call__(self, args: Sequence[Value], planned: Mapping[Tensor, Array]) -> Value:

@@ -1,8 +1,8 @@
 """Compiling to bytecode as ever, and then each of its kernels to machine code."""
 
 from minitvm.ir import Call, Expr, Function, IRModule, Var
-from minitvm.loops.schedule import unused_name
-from minitvm.native.building import Recipe
+from minitvm.loops.names import unused_name
+from minitvm.native.building import Options
 from minitvm.native.executable import NativeExecutable
 from minitvm.native.kernels import NativeKernel
 from minitvm.native.plan import Planner
@@ -14,14 +14,14 @@ from minitvm.vm.compiler import Passes
 
 def default_compiler(threads: int) -> "NativeCompiler":
     """Return the compiler that `target="llvm"` stands for."""
-    return NativeCompiler(Recipe(Scheduler(threads)))
+    return NativeCompiler(Options(Scheduler(threads)))
 
 
 class NativeCompiler(Compiler):
-    """A compiler whose kernels are machine code. A lesson gives it another recipe or planner."""
+    """A compiler whose kernels are machine code. A lesson gives it other options, or a planner."""
 
-    def __init__(self, recipe: Recipe | None = None, planner: Planner | None = None) -> None:
-        self.recipe, self.planner = recipe or Recipe(), planner or Planner()
+    def __init__(self, options: Options | None = None, planner: Planner | None = None) -> None:
+        self.options, self.planner = options or Options(), planner or Planner()
 
     def compile(self, mod: IRModule | Expr, passes: Passes = None) -> NativeExecutable:
         """Run the passes, make bytecode and kernels, and plan the memory of `@main`."""
@@ -41,7 +41,7 @@ class NativeCompiler(Compiler):
                 types = tuple(self.types[arg] for arg in instruction.call.args)
                 constants = {n: loaded[r] for n, r in enumerate(instruction.args) if r in loaded}
                 group = self.group(instruction.call)
-                kernels[number] = NativeKernel(name, group, types, constants, self.recipe)
+                kernels[number] = NativeKernel(name, group, types, constants, self.options)
         return kernels
 
     def group(self, call: Call) -> Function:

@@ -1,11 +1,11 @@
 """What one element of each operator's result is, as a formula.
 
-`reductions.py` and `anchors.py` have the heavy ones. A compute is given the shape of the result,
-which the shape rule has found, then a tensor for each argument, and then the call's attributes.
+`reductions.py` and `anchors.py` have the heavy ones. Any compute takes a tensor for each argument,
+and then the call's attributes. Ours take the result's shape first, and `register` supplies that.
 """
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import accumulate
 from math import prod
 from operator import add, and_, eq, gt, lt, mul, neg, sub, truediv
@@ -14,22 +14,24 @@ from typing import Any
 import numpy as np
 
 from minitvm import loops, ops
-from minitvm.ir import Op
+from minitvm.ir import Op, TupleType
 from minitvm.ir.types import is_float
 from minitvm.loops import Tensor, compute
 from minitvm.loops.formulas import require
 from minitvm.loops.scalars import INDEX, Scalar, ScalarLike, const, convert, kind
-from minitvm.loops.tensors import Inlined
+from minitvm.native.trees import Tensors, leaves, type_of
 from minitvm.ops import indexing, layers, nn
+from minitvm.ops.apply import call_type
 from minitvm.ops.elementwise import clip_bounds
 from minitvm.ops.indexing import slices
 from minitvm.ops.movement import permutation
+from minitvm.ops.registry import register_compute
 
 Extents = tuple[int, ...]
 Indices = Sequence[Scalar]
 
 
-def stretched(x: Tensor, at: Indices) -> Scalar:
+def broadcast_read(x: Tensor, at: Indices) -> Scalar:
     """Read an element as broadcasting does: aligned at the right, and at 0 on an axis of 1."""
     own = at[len(at) - len(x.shape) :]
     return x[tuple(0 if extent == 1 else i for i, extent in zip(own, x.shape, strict=True))]
@@ -46,23 +48,29 @@ def padded_read(data: Tensor, at: Indices, outside: ScalarLike) -> Scalar:
     return loops.if_then_else(reduce(and_, tests, const(True, "bool")), data[tuple(at)], outside)
 
 
-def wide(x: Scalar) -> Scalar:
+def to_64_bits(x: Scalar) -> Scalar:
     """Convert to 64 bits, so that a long sum neither overflows nor loses its small terms."""
     return loops.cast(x, {"f": "float64", "i": "int64", "u": "uint64"}[kind(x.dtype)])
 
 
-def _axis_names(*args: Tensor) -> list[str] | None:
-    """What follows an anchor is done in the anchor's loops, so those keep their names."""
-    anchors = [x for x in args if isinstance(x, Inlined) and x.reduce_axes]
-    return [axis.name for axis in anchors[0].axes] if anchors else None
+def register(computes: Mapping[Op, Callable[..., Tensors]]) -> None:
+    """Give operators their computes, each of which takes the shape that the shape rule finds."""
+
+    def with_shape(op: Op, /, *args: Tensors, **attrs: Any) -> Tensors:
+        result = call_type(op, [type_of(arg) for arg in args], attrs)
+        shapes = [part.shape for part in leaves(result)]
+        return computes[op](shapes if isinstance(result, TupleType) else shapes[0], *args, **attrs)
+
+    for op in computes:
+        register_compute(op, partial(with_shape, op))
 
 
 def _element_by_element(formula: Callable[..., ScalarLike]) -> Callable[..., Tensor]:
     def each(shape: Extents, /, *args: Tensor, **attrs: Any) -> Tensor:
         def element(*at: Scalar) -> ScalarLike:
-            return formula(*[stretched(x, at) for x in args], **attrs)
+            return formula(*[broadcast_read(x, at) for x in args], **attrs)
 
-        return compute(shape, element, axes=_axis_names(*args))
+        return compute(shape, element)
 
     return each
 
@@ -115,14 +123,14 @@ _FORMULAS: dict[Op, Callable[..., ScalarLike]] = {
 
 
 def _bias_add(shape: Extents, data: Tensor, bias: Tensor, *, axis: int) -> Tensor:
-    return compute(shape, lambda *at: stretched(data, at) + bias[at[axis]], axes=_axis_names(data))
+    return compute(shape, lambda *at: broadcast_read(data, at) + bias[at[axis]])
 
 
 def _dropout(shapes: list[Extents], data: Tensor, *, rate: float) -> tuple[Tensor, Tensor]:
     return data, compute(data.shape, lambda *_: const(1, data.dtype))
 
 
-def _counted(data: Tensor, count: Scalar) -> Scalar:
+def _flat_read(data: Tensor, count: Scalar) -> Scalar:
     """Read the element that has `count` others before it."""
     shape = data.shape
     return data[tuple(count // prod(shape[n + 1 :]) % shape[n] for n in range(len(shape)))]
@@ -130,7 +138,7 @@ def _counted(data: Tensor, count: Scalar) -> Scalar:
 
 def _reshape(shape: Extents, data: Tensor, **_: Any) -> Tensor:
     def element(*at: Scalar) -> Scalar:
-        return _counted(data, sum((i * prod(shape[n + 1 :]) for n, i in enumerate(at)), const(0)))
+        return _flat_read(data, sum((i * prod(shape[n + 1 :]) for n, i in enumerate(at)), const(0)))
 
     return data if shape == data.shape else compute(shape, element)
 
@@ -167,13 +175,14 @@ def _take(shape: Extents, data: Tensor, indices: Tensor, **attrs: Any) -> Tensor
     extent = max(prod(data.shape) if is_flat else data.shape[axis], 1)
 
     def element(*at: Scalar) -> Scalar:
-        index = wide(indices[at[axis : axis + rank]])
+        index = to_64_bits(indices[at[axis : axis + rank]])
         clamped = loops.minimum(loops.maximum(index, 0), extent - 1)
         place = convert(clamped if attrs["mode"] == "clip" else index % extent, INDEX)
-        taken = _counted(data, place) if is_flat else data[*at[:axis], place, *at[axis + rank :]]
+        taken = _flat_read(data, place) if is_flat else data[*at[:axis], place, *at[axis + rank :]]
         least = -extent if kind(index.dtype) == "i" else 0
         is_inside = (index >= least) & (index < extent)
-        return require(is_inside, taken) if attrs["mode"] == "fast" else taken
+        checked = require(is_inside, taken, "take: an index is out of range.")
+        return checked if attrs["mode"] == "fast" else taken
 
     return compute(shape, element)
 
@@ -197,15 +206,17 @@ def _pad(shape: Extents, data: Tensor, value: Tensor, *, pad_width: Any, **_: An
 
 
 RESHAPES = (ops.reshape, ops.squeeze, ops.expand_dims, nn.batch_flatten)
-COMPUTES: dict[Op, Callable[..., Any]] = {
-    **{op: _element_by_element(formula) for op, formula in _FORMULAS.items()},
-    **dict.fromkeys(RESHAPES, _reshape),
-    nn.bias_add: _bias_add,
-    layers.dropout: _dropout,
-    ops.transpose: _transpose,
-    ops.concatenate: _concatenate,
-    ops.split: _split,
-    ops.take: _take,
-    ops.strided_slice: _strided_slice,
-    indexing.pad: _pad,
-}
+register(
+    {
+        **{op: _element_by_element(formula) for op, formula in _FORMULAS.items()},
+        **dict.fromkeys(RESHAPES, _reshape),
+        nn.bias_add: _bias_add,
+        layers.dropout: _dropout,
+        ops.transpose: _transpose,
+        ops.concatenate: _concatenate,
+        ops.split: _split,
+        ops.take: _take,
+        ops.strided_slice: _strided_slice,
+        indexing.pad: _pad,
+    }
+)

@@ -11,9 +11,9 @@ from minitvm.arrays import Array
 from minitvm.errors import Error, suggest
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate
-from minitvm.native.building import Reschedule
-from minitvm.native.kernels import NativeKernel
+from minitvm.native.kernels import NativeKernel, NewSchedule
 from minitvm.native.plan import MemoryPlan, Planner
+from minitvm.native.profiling import Profile, measure
 from minitvm.ops.apply import Value
 from minitvm.vm.machine import Executable, KernelRunner, Machine, Site
 
@@ -44,12 +44,17 @@ class NativeExecutable(Executable):
         """The kernels that stay with NumPy, each with its reason."""
         return {name: kernel.fallback for name, kernel in self.kernels.items() if kernel.fallback}
 
-    def with_schedule(self, name: str, reschedule: Reschedule) -> "NativeExecutable":
-        """Return a copy in which one kernel's schedule is `reschedule(plain_schedule)`."""
+    def with_schedule(
+        self, name: str, reschedule: NewSchedule, *, stage: str | None = None
+    ) -> "NativeExecutable":
+        """Return a copy in which one stage of a kernel, by default its result, has other loops.
+
+        Give a schedule, its steps, or a function that makes one from the plain schedule.
+        """
         if name not in self.kernels:
             raise Error(f"There is no kernel {name!r}.{suggest(str(name), self.kernels)}")
         old = self.kernels[name]
-        new = old.with_schedule(reschedule)
+        new = old.with_schedule(reschedule, stage)
         sites = {
             function: {number: new if kernel is old else kernel for number, kernel in each.items()}
             for function, each in self.sites.items()
@@ -65,6 +70,14 @@ class NativeExecutable(Executable):
         result = Machine(self, args, inputs, self.kernel_runner(memory)).finish()
         self._spare.append(memory)
         return result
+
+    def profile(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Profile:
+        """Run `main` several times, for about a second, and return the time of each kernel."""
+        return measure(
+            lambda run_kernel: Machine(self, args, inputs, run_kernel).finish(),
+            self.kernel_runner(self.new_memory()),
+            lambda site: self.sites[site.function.name][site.number].name,
+        )
 
     def new_memory(self) -> Memory:
         """Set aside a block, and lay the plan's arrays out in it, for `kernel_runner`."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from operator import methodcaller
 
 from minitvm.arrays import Array
 from minitvm.errors import Error, LimitError
@@ -11,10 +12,14 @@ from minitvm.ir import Function, Op, Type, Var, post_order
 from minitvm.ir.traversal import calls
 from minitvm.ir.types import is_static
 from minitvm.loops import Kernel, Schedule, Tensor
-from minitvm.native.building import Built, Recipe, Reschedule
+from minitvm.loops.schedule import Step
+from minitvm.native.building import CompiledGroup, Options, Reschedule
 from minitvm.native.computes import RESHAPES
 from minitvm.native.fusion import obstacle
 from minitvm.ops.apply import Value, type_of
+
+NewSchedule = Schedule | Sequence[Step] | Reschedule
+"""A schedule, its steps, or a function that takes the plain schedule and returns another."""
 
 SHAPES_KEPT = 64
 """How many compiled versions a kernel with a `?` in its type remembers."""
@@ -28,7 +33,7 @@ class NativeKernel:
     group: Function
     arg_types: tuple[Type, ...]
     constants: Mapping[int, Array]
-    recipe: Recipe
+    options: Options
 
     def __post_init__(self) -> None:
         params, types = self.group.params, infer_type(self.group)
@@ -39,14 +44,14 @@ class NativeKernel:
         self.is_view = bool(steps) and all(calls(step, *RESHAPES) for step in steps)
         self.is_static = all(map(is_static, [*self.arg_types, *[types[x] for x in params]]))
         self.fallback = None if self.is_view else next(obstacles, None)
-        self._latest: Built | None = None
-        build = partial(Built, self.name, self.group, self.constants, self.recipe)
+        self._latest: CompiledGroup | None = None
+        build = partial(CompiledGroup, self.name, self.group, self.constants, self.options)
         self._build = lru_cache(SHAPES_KEPT)(build)
         if self.is_static and not self.is_view and not self.fallback:
             try:
                 self._latest = self._build(self.arg_types)
             except LimitError as error:
-                if self.recipe.reschedule or self.recipe.checked:
+                if self.options.reschedules or self.options.checked:
                     raise  # Somebody wants to see these very loops run.
                 self.fallback = error.message.rstrip(".")
 
@@ -60,19 +65,25 @@ class NativeKernel:
         if self.is_view or self.fallback:
             return with_numpy(args)
         try:
-            built = self.built if self.is_static else self._build(tuple(map(type_of, args)))
-            self._latest = built
-            return built(args, planned)
+            compiled = self.compiled if self.is_static else self._build(tuple(map(type_of, args)))
+            self._latest = compiled
+            return compiled(args, planned)
         except Error:
             with_numpy(args)  # If a shape or an index is at fault, the interpreter says which.
             raise
 
-    def with_schedule(self, reschedule: Reschedule) -> "NativeKernel":
-        """Return this kernel with another schedule for its result."""
+    def with_schedule(self, new: NewSchedule, stage: str | None = None) -> "NativeKernel":
+        """Return this kernel with another schedule for one stage, by default for its result."""
         self._require_loops()
-        if not callable(reschedule):
-            raise Error("Expected a function of a schedule, such as lambda s: s.split('j', 16).")
-        return replace(self, recipe=replace(self.recipe, reschedule=reschedule))
+        steps = new.steps if isinstance(new, Schedule) else new
+        if not callable(steps) and not isinstance(steps, tuple | list):
+            raise Error(
+                "Expected a function of a schedule, such as lambda s: s.split('j', 16), or a "
+                f"schedule, or its steps. Found {new!r:.60}."
+            )
+        reschedule = steps if callable(steps) else methodcaller("replay", tuple(steps))
+        reschedules = (*self.options.reschedules, (stage, reschedule))
+        return replace(self, options=replace(self.options, reschedules=reschedules))
 
     def _require_loops(self) -> None:
         if self.is_view or self.fallback:
@@ -80,7 +91,7 @@ class NativeKernel:
             raise Error(f"{self.name} has no loops: {why}.")
 
     @property
-    def built(self) -> Built:
+    def compiled(self) -> CompiledGroup:
         """The kernel for the shapes in its type or, where those hold a `?`, for the last run's."""
         self._require_loops()
         if self._latest is None:
@@ -88,24 +99,29 @@ class NativeKernel:
         return self._latest
 
     @property
+    def schedules(self) -> dict[str, Schedule]:
+        """The schedule of each stage, by its name. A packed copy's follows from its reader's."""
+        return dict(self.compiled.schedules)
+
+    @property
     def schedule(self) -> Schedule:
         """The schedule of its result."""
-        return self.built.schedules[self.loops.outputs[0]]
+        return next(x for x in self.schedules.values() if x.tensor is self.loops.outputs[0])
 
     @property
     def loops(self) -> Kernel:
         """Its loops, which print as Python."""
-        return self.built.loops
+        return self.compiled.loops
 
     @property
     def llvm(self) -> str:
         """Its loops as LLVM's text."""
-        return self.built.machine_code().llvm
+        return self.compiled.machine_code().llvm
 
     @property
     def assembly(self) -> str:
         """The instructions that LLVM chose for it."""
-        return self.built.machine_code().assembly
+        return self.compiled.machine_code().assembly
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"

@@ -1,16 +1,21 @@
 """The default schedules: a few rules, which look at a compute's shapes and the CPU's registers."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from math import ceil, prod
 
 from minitvm.loops import Schedule, Tensor
-from minitvm.loops.cpus import find_cpu
-from minitvm.loops.machine_code import check_threads
+from minitvm.loops.linear import flat_index
+from minitvm.loops.llvm.cpus import find_cpu
+from minitvm.loops.llvm.machine_code import check_threads
 from minitvm.loops.scalars import Apply, Reduce
-from minitvm.loops.traversal import loads, post_order
+from minitvm.loops.tensors import loads
+from minitvm.loops.traversal import post_order
 
 WORTH_THREADS = 1_000_000
 """Steps below which waking another thread takes longer than it saves."""
+
+PARTIAL_SUMS = 16
+"""Lanes of a vectorized reduction. It is the same for every CPU, and so is the rounding."""
 
 
 class Scheduler:
@@ -22,7 +27,8 @@ class Scheduler:
     def schedule(self, tensor: Tensor, constants: Container[Tensor]) -> Schedule:
         """Tile a matrix product or a convolution, and vectorize anything else."""
         plain = Schedule(tensor)
-        return self.threaded(self.tiled(plain, constants) or self.vectorized(self.unrolled(plain)))
+        chosen = self.tiled(plain, constants) or self.along_rows(plain)
+        return self.threaded(chosen or self.vectorized(self.unrolled(plain)))
 
     def lanes(self, tensor: Tensor) -> int:
         """Count the elements in a vector."""
@@ -32,10 +38,23 @@ class Scheduler:
         """Vectorize the last axis, along which the result's elements are neighbours."""
         for loop in reversed(schedule.loops):
             if not loop.reduces and loop.var.extent > 1:
-                name = loop.var.name
-                schedule = schedule.split(name, self.lanes(schedule.tensor))
-                return _innermost(schedule, f"{name}_inner").vectorize(f"{name}_inner")
+                lane = f"{loop.var.name}_inner"
+                schedule = schedule.split(loop.var.name, self.lanes(schedule.tensor))
+                if inside := schedule.names[schedule.names.index(lane) + 1 :]:
+                    schedule = schedule.reorder(*inside, lane)
+                return schedule.vectorize(lane)
         return schedule
+
+    def along_rows(self, schedule: Schedule) -> Schedule | None:
+        """Vectorize a reduction whose terms are neighbours, such as a sum along the last axis."""
+        reduction = schedule.tensor.reduction
+        if reduction is None or (axis := reduction.axes[-1]).extent < PARTIAL_SUMS:
+            return None
+        reads = [x for x in loads(reduction) if axis in x.variables]
+        if {flat_index(x.tensor.shape, x.args).terms.get(axis) for x in reads} != {1}:
+            return None
+        name = schedule.names[-1]
+        return schedule.split(name, PARTIAL_SUMS).vectorize(f"{name}_inner")
 
     def unrolled(self, schedule: Schedule) -> Schedule:
         """Write out a small reduction, such as a 3 × 3 window, whose loops cost as much as it."""
@@ -68,14 +87,16 @@ class Scheduler:
         height, vectors = self.tile_shape(
             axes[rows[-1]].extent if rows else 1, ceil(axes[column].extent / lanes)
         )
-        schedule = schedule.reorder(*weighted, *[name for name in axes if name not in weighted])
         schedule = schedule.split(column, vectors * lanes).split(f"{column}_inner", lanes)
+        outer = [*weighted, *[name for name in axes if name not in weighted]]
+        tile = [f"{column}_inner_outer", f"{column}_inner_inner"]
         for row in rows[-1:]:
-            schedule = _innermost(schedule.split(row, height), f"{row}_inner").unroll(
-                f"{row}_inner"
-            )
-        vector, lane = f"{column}_inner_outer", f"{column}_inner_inner"
-        schedule = _innermost(schedule, vector, lane).unroll(vector).vectorize(lane)
+            schedule, tile = schedule.split(row, height), [f"{row}_inner", *tile]
+        outer = [name if name in schedule.names else f"{name}_outer" for name in outer]
+        schedule = schedule.reorder(*outer, *[x.var.name for x in schedule.inner], *tile)
+        for name in tile[:-1]:
+            schedule = schedule.unroll(name)
+        schedule = schedule.vectorize(tile[-1])
         # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
         return schedule.pack(weight.tensor) if rows or weight.tensor in constants else schedule
 
@@ -84,12 +105,14 @@ class Scheduler:
 
         A step of the sum loads a number for each row and a vector for each column, and multiplies
         every pair. We want few loads for each multiplication, and a vector costs about two numbers.
-        The registers must hold every sum of the tile, the vectors, and one of the numbers.
         """
         shapes = []
         for most_vectors in range(1, 5):
             width = _even_share(vectors, most_vectors)
-            shapes.append((_even_share(rows, (self.cpu.registers - width - 1) // width), width))
+            most_rows = self.cpu.registers
+            while registers_for([most_rows, width]) > self.cpu.registers:
+                most_rows -= 1
+            shapes.append((_even_share(rows, most_rows), width))
         return min(
             shapes,
             key=lambda tile: ceil(vectors / tile[1]) * rows + ceil(rows / tile[0]) * 2 * vectors,
@@ -105,8 +128,14 @@ class Scheduler:
         return schedule
 
 
-def _innermost(schedule: Schedule, *names: str) -> Schedule:
-    return schedule.reorder(*[name for name in schedule.names if name not in names], *names)
+def registers_for(tile: Sequence[int]) -> int:
+    """Count the registers that a tile needs, from the steps of its loops, outermost first.
+
+    A tile of 4 rows by 2 vectors needs 11: eight for the sums, two for the vectors that every row
+    uses, and one for the number that the row in hand multiplies them by.
+    """
+    steps = [n for n in tile if n > 1]
+    return prod(steps) + prod(steps[1:]) + 1
 
 
 def _even_share(count: int, most: int) -> int:

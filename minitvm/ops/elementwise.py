@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from minitvm.arrays import Array, DType
+from minitvm.arrays import Array, DType, converted
 from minitvm.ir import Op, Pattern, TensorType
 from minitvm.ir.types import is_float
 from minitvm.ops.precision import widened
@@ -69,7 +69,7 @@ def _cast_type(data: TensorType, *, dtype: DType) -> TensorType:
     return TensorType(data.shape, dtype)
 
 
-cast = _elementwise("cast", _cast_type, lambda data, dtype: data.astype(dtype))
+cast = _elementwise("cast", _cast_type, converted)
 
 
 def _filled_type(*, shape: tuple[int, ...], dtype: DType) -> TensorType:
@@ -89,7 +89,7 @@ def _full_type(
 
 
 def _full(fill_value: Array, *, shape: tuple[int, ...], dtype: str) -> Array:
-    return np.full(shape, fill_value.astype(dtype or fill_value.dtype))
+    return np.full(shape, converted(fill_value, dtype or fill_value.dtype.name))
 
 
 full = register_op("full", _full_type, _full, Pattern.ELEMENTWISE, always_printed=("shape",))

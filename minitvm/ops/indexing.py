@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minitvm.arrays import Array
+from minitvm.arrays import Array, converted
 from minitvm.errors import EvaluationError, TypeCheckError
 from minitvm.ir import Pattern, TensorType
 from minitvm.ir.types import is_integer
@@ -117,7 +117,7 @@ def _pad(data: Array, pad_value: Array, *, pad_width: tuple[Ints, ...], pad_mode
         shape.append(head + extent + tail)
         source.append(slice(start, start + kept))
         target.append(slice(head + start, head + start + kept))
-    result = np.full(shape, pad_value.astype(data.dtype))
+    result = np.full(shape, converted(pad_value, data.dtype.name))
     result[tuple(target)] = data[tuple(source)]
     return result
 

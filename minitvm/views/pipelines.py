@@ -1,23 +1,26 @@
 """A sequence of passes, and what each of them changes."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-from minitvm.budget import OutOfSteps, run_within_budget
-from minitvm.errors import Error
+from minitvm.budget import run_within_budget
 from minitvm.ir import Call, Expr, IRModule
 from minitvm.ir.changes import changes
 from minitvm.ir.module import as_module
 from minitvm.ir.traversal import is_primitive
-from minitvm.transform import Sequential
+from minitvm.transform import Pass, Sequential
 from minitvm.transform.base import flatten
-from minitvm.views.controls import View, checkbox, explore, failure, slider
+from minitvm.views.controls import View
 from minitvm.views.diffs import diff
 from minitvm.views.graphs import Outline, known_types
 from minitvm.views.outputs import Panel
 from minitvm.views.panels import column, legend, row, text
 from minitvm.views.states import Mark
+from minitvm.views.switches import Step, step_through
+
+if TYPE_CHECKING:
+    from minitvm.loops import Kernel
 
 _NODES = 10
 """Nodes in the picture of a large program. One of up to twice as many is drawn whole."""
@@ -82,46 +85,22 @@ def _compare(name: str, before: _Stage, after: _Stage) -> Panel:
     )
 
 
-def pipeline(mod: IRModule | Expr, passes: Iterable[Any] | Sequential) -> View:
+def pipeline(mod: "IRModule | Expr | Kernel", passes: Iterable[Any] | Sequential) -> View:
     """Choose a pass and see what it changed, as graphs and as text. Any pass can be switched off.
 
     A pass is a `Pass`, an `ExprMutator` or a function from module to module. One that raises, or
     never ends, is shown as such. The controls are `stage`, from 0, and `run_0`, `run_1`, ...
+
+    Given a kernel and loop passes, it shows the loops. The passes that always run have no switch.
     """
-    steps, start = flatten(passes), _Stage(as_module(mod))
+    if not isinstance(mod, IRModule | Expr):
+        from minitvm.views.loop_pipelines import loop_pipeline  # This loads the back end.
 
-    @cache
-    def run(index: int, before: _Stage) -> _Stage | Panel:
-        try:
-            result = run_within_budget(steps[index], before.mod)
-            return before if dict(result) == dict(before.mod) else _Stage(result)
-        except (Exception, OutOfSteps) as error:
-            return failure(error, f"`{steps[index].name}` raised ")
+        return loop_pipeline(mod, passes)
 
-    @cache
-    def show(index: int, before: _Stage) -> Panel:
-        after = run(index, before)
-        try:
-            return after if isinstance(after, Panel) else _compare(steps[index].name, before, after)
-        except Error as error:
-            return failure(error, f"The result of `{steps[index].name}` cannot be printed. ")
+    def run(step: Pass, before: _Stage) -> _Stage:
+        result = run_within_budget(step, before.mod)
+        return before if dict(result) == dict(before.mod) else _Stage(result)
 
-    def draw(stage: int, **switches: bool) -> Panel:
-        before = start
-        for index in range(stage):
-            after = run(index, before) if switches[f"run_{index}"] else before
-            if isinstance(after, Panel):
-                return column(after, "Switch that pass off to see the later ones.")
-            before = after
-        if switches[f"run_{stage}"]:
-            return show(stage, before)
-        skipped = text(
-            f"`{steps[stage].name}` is switched off. The program stays as it is.", lines=2
-        )
-        return column(skipped, before.picture({}, []))
-
-    names = [f"{i + 1}. {each.name}" for i, each in enumerate(steps)]
-    switches = {f"run_{i}": checkbox(name, True) for i, name in enumerate(names)}
-    return explore(
-        draw, stage=slider("Pass", {name: i for i, name in enumerate(names)}), **switches
-    )
+    steps = [Step(each.name, partial(run, each)) for each in flatten(passes)]
+    return step_through(_Stage(as_module(mod)), steps, _compare, lambda x: x.picture({}, []))

@@ -4,16 +4,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from minitvm.ops.apply import Value
+from minitvm.errors import plural
 from minitvm.views.drawing import Drawing
 from minitvm.views.outputs import Panel
 from minitvm.views.panels import table
-from minitvm.vm.machine import Machine, Site
 
 if TYPE_CHECKING:
-    from minitvm.native.executable import NativeExecutable
+    from minitvm.native.profiling import Profile
 
 Work = Callable[[], object]
 
@@ -55,26 +54,6 @@ def best_times(*rivals: Work, rounds: int = 10, patience: float = inf) -> list[f
     return times
 
 
-def kernel_times(executable: "NativeExecutable", *args: Any, runs: int = 2) -> dict[str, float]:
-    """Return the seconds that each kernel takes in a run, over all its calls, at its best."""
-    run_kernel, best = executable.kernel_runner(), dict.fromkeys(executable.kernels, inf)
-    spent: dict[str, float] = {}
-
-    def timed(site: Site, kernel_args: Sequence[Value]) -> Value:
-        start = time.perf_counter()
-        result = run_kernel(site, kernel_args)
-        seconds = time.perf_counter() - start
-        name = executable.sites[site.function.name][site.number].name
-        spent[name] = spent.get(name, 0) + seconds
-        return result
-
-    for _ in range(runs):
-        spent.clear()
-        Machine(executable, args, None, timed).finish()
-        best = {name: min(seconds, spent.get(name, 0)) for name, seconds in best.items()}
-    return best
-
-
 def ms(seconds: float) -> str:
     """Write a time, with two or three digits that mean something."""
     return f"{seconds * 1000:,.{0 if seconds >= 0.01 else 1 if seconds >= 0.001 else 2}f} ms"
@@ -104,6 +83,12 @@ def beside_counts(
     return Measured(shown, f"Times on this machine, beside these counts:\n{counted.summary()}")
 
 
-def timings(rivals: Mapping[str, Work], patience: float = 0.5) -> Panel:
-    """Time some functions of no arguments, for about `patience` seconds, and show the times."""
-    return bars(dict(zip(rivals, best_times(*rivals.values(), patience=patience), strict=True)))
+def timings(rivals: "Mapping[str, Work] | Profile", patience: float = 0.5) -> Panel:
+    """Time some functions of no arguments, for about `patience` seconds, and show the times.
+
+    Or show the times in an executable's `profile`.
+    """
+    if isinstance(rivals, Mapping):
+        return bars(dict(zip(rivals, best_times(*rivals.values(), patience=patience), strict=True)))
+    about = f"Times on this machine, for {plural(len(rivals.kernels), 'kernel')}"
+    return Measured(table(rivals.rows(), header=rivals.header), about)

@@ -5,8 +5,9 @@ import pytest
 
 import minitvm as mt
 from minitvm import loops
-from minitvm.lessons.costs import Cache, count, fetches, gathered, registers
+from minitvm.lessons.costs import Cache, count, fetches, gathered
 from minitvm.loops.checked import Access
+from minitvm.native.schedules import registers_for
 
 N = 32
 A, B = (loops.placeholder((N, N), "float32", name=name) for name in "AB")
@@ -99,7 +100,7 @@ def test_instructions_for_each_full_vector_of_products(schedule, arithmetic, mov
     ("steps", "wanted"), [((4, 2), 11), ((4, 3), 16), ((3, 4), 17), ((14, 1), 16), ((1, 14), 16)]
 )
 def test_a_tile_needs_registers_for_what_it_loads_too(steps, wanted):
-    assert registers(steps) == wanted
+    assert registers_for(steps) == wanted
 
 
 def test_only_a_vector_down_a_column_is_gathered():

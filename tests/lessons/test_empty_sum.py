@@ -35,7 +35,7 @@ def product(k):
 
 def results(case, version, patch=None, leftover=7):
     exe = lesson.compile(mt.parse(case[0]), version, patch=patch, leftover=leftover)
-    assert all(kernel.recipe.checked for kernel in exe.kernels.values())
+    assert all(kernel.options.checked for kernel in exe.kernels.values())
     return set(exe.run(*case[1:]).flat)
 
 

@@ -136,8 +136,23 @@ def test_the_convolution_that_is_judged_is_the_networks(solution, notebooks):
     names = {"lesson": lesson, "network": network, "image": image}
     names["convolve"] = solution(CONVOLUTION)
     yours, profile = (eval(x, names) for x in re.findall(r"`((?:network|lesson)\.\w+\(.*?)`", text))
-    assert "p1 packed" in repr(yours.kernels[lesson.SLOW_KERNEL].schedule)
-    assert "the slowest of" in repr(profile)
+    assert '.pack("p1")' in repr(yours.kernels[lesson.SLOW_KERNEL].schedule)
+    assert lesson.SLOW_KERNEL in repr(profile)
+
+
+def test_the_assembly_is_as_the_lesson_says(solution):
+    def inner_loop(steps):
+        kernel = lowered(steps(loops.Schedule(lesson.product()), 8))
+        return repr(lesson.inner_loop(loops.build(kernel, cpu="avx2").assembly).shown)
+
+    assert re.findall(r"vfmadd\d+(\w+)", inner_loop(solution(PACK))) == ["ps"] * 8
+    assert not re.search(r"\)$", inner_loop(solution(PACK)), re.MULTILINE)
+    assert re.findall(r"vfmadd\d+(\w+)", inner_loop(lambda s, _: s)) == ["ss"]
+
+
+def test_a_vectorized_reduction_is_told_why_it_does_not_help_here():
+    report = lesson.check_vectors(lambda s, lanes: s.split("k", lanes).vectorize("k_inner"))
+    assert not report.passed and "`k_inner` are not neighbours in `B`" in str(report)
 
 
 def test_each_race_times_every_row_afresh(monkeypatch):
@@ -154,7 +169,7 @@ def test_each_race_times_every_row_afresh(monkeypatch):
 
 def test_a_race_reports_a_faulty_schedule():
     pytest.importorskip("llvmlite")
-    assert "it is a reduction" in repr(lesson.race(lambda s, lanes: s.vectorize("k")))
+    assert "it is a reduction" in repr(lesson.race(lambda s, lanes: s.parallel("k")))
 
 
 def test_the_tile_view_agrees_with_the_counts():

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+import minitvm as mt
 from minitvm import loops
 from minitvm.arrays import DTYPES, quotient
 
@@ -64,6 +65,14 @@ def test_casts(source):
         fits = "float" not in source or "int" not in target
         array = edges(source) if fits else np.array([0, 0.9, 1.5, 127.9, -0.9], source)
         agree(lambda x, to=target: loops.cast(x, to), lambda x, to=target: x.astype(to), array)
+
+
+@pytest.mark.parametrize("target", ["uint8", "uint16", "uint32", "uint64"])
+def test_a_negative_float_wraps_round_on_every_cpu(target):
+    array, top = np.array([-1, -2.5, 3] * 7, "float32"), np.iinfo(target).max
+    expected = np.array([top, top - 1, 3] * 7, target)
+    agree(lambda x: loops.cast(x, target), lambda _: expected, array)
+    assert mt.evaluate(mt.cast(mt.const(array), target)).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -6,8 +6,9 @@ from random import Random
 
 from minitvm import loops
 from minitvm.loops.bounds import Bounds
+from minitvm.loops.passes.rewriting import Done, Rewriter
+from minitvm.loops.passes.simplification import _simpler
 from minitvm.loops.scalars import Var, const
-from minitvm.loops.simplifier import Done, Simplifier
 
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge]
 
@@ -58,7 +59,7 @@ def test_a_range_holds_every_value_and_simplifying_changes_none():
         values = [evaluate(index, *at) for at in places]
         low, high = bounds.of(index)
         assert all(low <= value <= high for value in values), (index, guard, holds)
-        simple = Simplifier().formula(index, bounds, Done())
+        simple = Rewriter(_simpler).formula(index, bounds, Done())
         assert [evaluate(simple, *at) for at in places] == values, (index, simple)
         exact += bool(values) and (low, high) == (min(values), max(values))
     assert exact > 50, "Ranges that are too wide to be of use would pass too."
@@ -68,10 +69,3 @@ def test_the_range_of_a_remainder_is_exact():
     for a, b, m in product(range(-6, 7), range(-7, 8), range(1, 9)):
         values = [(a * i + b) % m for i in range(m)]
         assert Bounds().remainder(a, b, m) == (min(values), max(values))
-
-
-def test_splitting_undoes_a_division():
-    outer, inner = Var("outer", 4), Var("inner", 16)
-    j = outer * 16 + inner
-    found = [Simplifier().formula(x, Bounds(), Done()) for x in (j // 16, j % 16, j // 32, j % 32)]
-    assert list(map(repr, found)) == ["outer", "inner", "outer // 2", "outer % 2 * 16 + inner"]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from minitvm import loops
-from minitvm.loops import machine_code
-from minitvm.loops.cpus import find_cpu, llvm
+from minitvm.loops.llvm import machine_code
+from minitvm.loops.llvm.cpus import find_cpu, llvm
 
 
 @pytest.mark.parametrize("width", [3, 7, 21, 24, 28, 48, 50])

@@ -9,7 +9,7 @@ import pytest
 
 import minitvm as mt
 from minitvm import loops
-from minitvm.loops import cpus
+from minitvm.loops.llvm import cpus
 
 A, N = loops.placeholder((5,), "float32", "A"), loops.placeholder((5,), "int64", "N")
 k = loops.reduce_axis(5)

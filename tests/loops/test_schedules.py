@@ -1,5 +1,6 @@
 """Any legal schedule gives the plain one's result, in the checked run and as machine code."""
 
+import json
 import re
 from contextlib import suppress
 from random import Random
@@ -10,6 +11,7 @@ import pytest
 import minitvm as mt
 from minitvm import loops
 from minitvm.loops import lowering
+from minitvm.loops.scalars import limits
 
 SIZES = [0, 1, 2, 3, 5, 7, 9, 17]
 
@@ -73,7 +75,9 @@ def test_any_legal_schedule_gives_the_same_result(make, cpu):
         kinds |= {loop.kind for loop in schedule.loops}
         kernel = loops.lower(schedule, inputs)
         args = [np.random.default_rng(seed).integers(-4, 5, x.shape).astype(dtype) for x in inputs]
-        for run in kernel.run, loops.build(kernel, threads=pick.choice([1, 3])):
+        code = loops.build(kernel, threads=pick.choice([1, 3]))
+        some = [each for each in loops.default_passes() if pick.random() < 0.5]
+        for run in kernel.run, code, code.loops.run, loops.build(kernel, passes=some[::-1]):
             np.testing.assert_array_equal(run(*args), expected(*args), repr(schedule), strict=True)
     assert kinds == {"range", "unrolled", "vectorized", "parallel"}
 
@@ -90,7 +94,10 @@ C, INPUTS, _ = product(512, 512, 512, "float32")
         (lambda s: s.split("j", 4).split("j", 2), "no loop 'j'"),
         (lambda s: s.reorder("i", "i"), "at most once"),
         (lambda s: s.reorder(["i", "j"]), "no loop"),
-        (lambda s: s.vectorize("k"), "it is a reduction"),
+        (lambda s: s.replay([("tile", "i")]), "Expected a step.*found \\('tile'"),
+        (lambda s: s.replay(("split", "i", 2)), "Expected a step.*found 'split'"),
+        (lambda s: s.replay([("split", "i")]), "Expected a step"),
+        (lambda s: s.replay(None), "Expected a step"),
         (lambda s: s.parallel("k"), "it is a reduction"),
         (lambda s: s.vectorize("j"), "innermost"),
         (lambda s: s.reorder("k", "j").vectorize("j").reorder("j", "k"), "innermost"),
@@ -110,7 +117,54 @@ def test_an_illegal_step_is_refused_with_its_reason(steps, message):
 def test_a_step_leaves_the_old_schedule_alone():
     plain = loops.Schedule(C)
     assert plain.split("j", 16).reorder("k", "j_inner").names == ["i", "j_outer", "k", "j_inner"]
-    assert repr(plain) == "Schedule of result: i in range(512), j in range(512), k in range(512)"
+    assert (plain.names, plain.steps) == (["i", "j", "k"], ())
+
+
+def test_steps_are_plain_data():
+    schedule = loops.Schedule(C).split("k", np.int64(8)).vectorize("k_inner").pack(INPUTS[1])
+    assert schedule.steps == (("split", "k", 8), ("vectorize", "k_inner"), ("pack", "B"))
+    assert repr(schedule) == 'loops.Schedule(result).split("k", 8).vectorize("k_inner").pack("B")'
+
+
+@pytest.mark.parametrize("make", [product, padded_window, rotated_transpose, two_reductions])
+def test_a_schedule_comes_back_from_its_steps_and_from_its_text(make):
+    for seed in range(25):
+        tensor, inputs, _ = make(5, 7, 3, "float32")
+        schedule = random_schedule(tensor, inputs, Random(seed))
+        replayed = loops.Schedule(tensor).replay(json.loads(json.dumps(schedule.steps)))
+        for again in replayed, eval(repr(schedule), {"loops": loops, "result": tensor}):
+            assert again.steps == schedule.steps
+            assert repr(loops.lower(again, inputs)) == repr(loops.lower(schedule, inputs))
+
+
+def test_a_step_tells_tensors_of_one_name_apart_and_keeps_odd_names_as_text():
+    a, b = loops.placeholder((4,)), loops.placeholder((4,))
+    tensor = loops.compute((4,), lambda i: a[i] + b[i], "x) + (", axes=['"); 1 / 0 #\n'])
+    schedule = loops.Schedule(tensor).pack(b).unroll(tensor.axes[0].name)
+    assert eval(repr(schedule), {"loops": loops, "x": tensor}).packed == [b]
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 3, 8, 21, 100])
+def test_a_vectorized_reduction_has_a_partial_sum_for_each_lane(lanes, cpu):
+    for depth, dtype in (0, "int32"), (1, "int8"), (50, "float32"), (130, "int32"):
+        A, k = loops.placeholder((3, depth), dtype, "A"), loops.reduce_axis(depth)
+        a = np.random.default_rng(0).integers(-9, 0, A.shape).astype(dtype)
+        for combine, expected in [
+            (loops.sum, a.sum(1, dtype)),
+            (loops.max, a.max(1, initial=limits(dtype)[0])),
+        ]:
+            tensor = loops.compute((3,), lambda i: combine(A[i, k], k))  # noqa: B023
+            kernel = loops.lower(loops.Schedule(tensor).split("k", lanes).vectorize("k_inner"), [A])
+            assert f"total = empty(({max(min(lanes, depth), 1)},)" in repr(kernel)
+            for run in kernel.run, loops.build(kernel):
+                np.testing.assert_array_equal(run(a), expected, strict=True)
+
+
+def test_a_long_vectorized_sum_keeps_its_small_terms():
+    A, k = loops.placeholder((3_000_001,)), loops.reduce_axis(3_000_001)
+    total = loops.compute((), lambda: loops.sum(A[k], k))
+    kernel = loops.lower(loops.Schedule(total).split("k", 4).vectorize("k_inner"), [A])
+    assert loops.build(kernel)(np.full(A.shape, 0.1, "float32")) == pytest.approx(300_000.1, 1e-4)
 
 
 def test_the_tile_is_cleared_reduced_and_stored():

@@ -11,7 +11,7 @@ import pytest
 import minitvm as mt
 from minitvm import debug, networks
 from minitvm.loops.lowering import Lowering
-from minitvm.native import NativeCompiler, Planner, Recipe, Scheduler
+from minitvm.native import NativeCompiler, Options, Planner, Scheduler
 
 x = mt.var("x", shape=(4, 4))
 X = np.arange(16, dtype="float32").reshape(4, 4) / 8
@@ -68,7 +68,7 @@ def test_what_stays_with_numpy_says_why():
     assert same_as_interpreter(executable, program, X)
     reasons = executable.fallbacks
     assert list(reasons) == ["fused_exp", "fused_cast", "fused_negative"]
-    assert ["not a built-in" in reasons["fused_exp"], "float16" in reasons["fused_cast"]] == [1, 1]
+    assert ["no compute" in reasons["fused_exp"], "float16" in reasons["fused_cast"]] == [1, 1]
     with pytest.raises(mt.Error, match=r"has no loops: .*Let"):
         executable.kernels["fused_negative"].llvm  # noqa: B018
 
@@ -97,9 +97,7 @@ def test_a_question_mark_is_compiled_for_each_shape_once():
 def test_a_kernel_shows_itself_and_takes_a_schedule():
     executable = native(program := mt.nn.relu(mt.nn.dense(x, mt.const(X))))
     [(name, kernel)] = executable.kernels.items()
-    assert "p1_packed" in repr(kernel.loops) and "j_inner_inner in vectorized" in repr(
-        kernel.schedule
-    )
+    assert "p1_packed" in repr(kernel.loops) and ("pack", "p1") in kernel.schedule.steps
     assert "@llvm.fmuladd" in kernel.llvm and "ret" in kernel.assembly
     mine = executable.with_schedule(name, lambda s: s.reorder("k", "j").pack("p1"))
     assert mine.kernels[name].schedule.names == ["i", "k", "j"]
@@ -107,11 +105,51 @@ def test_a_kernel_shows_itself_and_takes_a_schedule():
     for arguments, message in [
         (("fused", lambda s: s), "no kernel 'fused'"),
         ((name, lambda s: None), "schedule back"),
-        ((name, kernel.schedule), "function of a schedule"),
-        ((name, lambda s: s.vectorize("k")), "reduction"),
+        ((name, "k"), "function of a schedule"),
+        ((name, lambda s: s.parallel("k")), "reduction"),
     ]:
         with pytest.raises(mt.Error, match=message):
             executable.with_schedule(*arguments)
+
+
+def test_a_learner_goes_on_from_the_compilers_own_schedule():
+    executable = native(program := mt.nn.relu(mt.nn.dense(x, mt.const(X))))
+    [(name, kernel)] = executable.kernels.items()
+    wanted = kernel.schedule.parallel("i_outer")
+    for given in wanted, wanted.steps, lambda s: s.replay(wanted.steps):
+        mine = executable.with_schedule(name, given)
+        assert mine.kernels[name].schedule.steps == wanted.steps
+        assert same_as_interpreter(mine, program, X)
+
+
+def test_every_stage_can_have_another_schedule():
+    executable = native(program := mt.nn.softmax(x))
+    [(name, kernel)] = executable.kernels.items()
+    assert list(kernel.schedules) == ["largest", "weights", "weights_sum", "result"]
+    for stage in kernel.schedules:
+        executable = executable.with_schedule(name, [("unroll", "i0")], stage=stage)
+    assert repr(executable.kernels[name].loops).count("for i0 in unrolled(4)") == 4
+    assert same_as_interpreter(executable, program, X)
+    with pytest.raises(mt.Error, match=r"stages \['largest', .*found 'total'"):
+        executable.with_schedule(name, [], stage="total")
+
+
+def test_stages_go_by_the_names_in_the_printed_loops():
+    p = mt.var("p", shape=(4, 4))
+    group = mt.Function([p], mt.sum(mt.nn.dense(p, p), axis=1), attrs={"Primitive": 1})
+    [kernel] = native(group(x), []).kernels.values()
+    assert {name: s.tensor.shape for name, s in kernel.schedules.items()} == {
+        "result_2": (4, 4),
+        "result": (4,),
+    }
+    assert "result_2 = empty((4, 4)" in repr(kernel.loops)
+
+
+@pytest.mark.parametrize("reduce", [mt.nn.softmax, mt.sum, mt.max, lambda y: mt.mean(y, axis=1)])
+def test_a_reduction_along_the_last_axis_is_vectorized(reduce):
+    [kernel] = native(reduce(mt.var("y", shape=(3, 40)))).kernels.values()
+    reductions = [s for s in kernel.schedules.values() if s.tensor.reduce_axes]
+    assert reductions and all(s.steps[-1] == ("vectorize", "k1_inner") for s in reductions)
 
 
 @pytest.mark.parametrize("options", [{"target": "cuda"}, {"threads": 2}])
@@ -154,7 +192,7 @@ def test_a_planner_that_misses_views_gives_wrong_numbers():
 
     view = mt.reshape(mt.exp(x), [16])
     program = view - (-view)
-    executable = NativeCompiler(Recipe(checked=True), Blind()).compile(program, [])
+    executable = NativeCompiler(Options(checked=True), Blind()).compile(program, [])
     assert not executable.run(X).any()
 
 
@@ -196,15 +234,15 @@ def test_resnet_18():
 
 
 def test_a_network_is_emitted_for_aarch64():
-    recipe = Recipe(Scheduler(cpu="aarch64"), checked=False)
-    executable = NativeCompiler(recipe).compile(mt.nn.dense(x, mt.exp(x)))
+    options = Options(Scheduler(cpu="aarch64"), checked=False)
+    executable = NativeCompiler(options).compile(mt.nn.dense(x, mt.exp(x)))
     assert "fmla" in executable.kernels["fused_nn_dense"].assembly
 
 
 @pytest.mark.parametrize("cpu", ["x86-64", "aarch64"])
 def test_a_checked_kernel_is_read_as_code_for_its_recipe_s_cpu(cpu):
     checked, real = (
-        NativeCompiler(Recipe(Scheduler(cpu=cpu), checked=checked)).compile(x * x)
+        NativeCompiler(Options(Scheduler(cpu=cpu), checked=checked)).compile(x * x)
         for checked in (True, False)
     )
     assert checked.kernels["fused_multiply"].assembly == real.kernels["fused_multiply"].assembly
@@ -215,7 +253,7 @@ def test_fuzz_finds_and_reduces_a_fault_in_the_back_end():
         def divide(self, a, b):
             return b / a if a.dtype == "float32" else a / b
 
-    compiler = NativeCompiler(Recipe(lowering=Backwards()))
+    compiler = NativeCompiler(Options(lowering=Backwards()))
     finding = debug.fuzz([mt.transform.FuseOps], target=compiler)
     assert (finding.culprit, finding.symptom) == ("llvm", "value")
     assert sum(isinstance(node, mt.Call) for node in mt.post_order(finding.program["main"])) <= 2
@@ -228,14 +266,14 @@ def test_a_fault_in_compiling_is_not_hidden_by_numpy(checked):
             raise mt.Error("Not written yet.")
 
     with pytest.raises(mt.Error, match="Not written yet"):
-        NativeCompiler(Recipe(lowering=Faulty(), checked=checked)).compile(x / x)
+        NativeCompiler(Options(lowering=Faulty(), checked=checked)).compile(x / x)
 
 
 def test_a_group_past_a_limit_stays_with_numpy_unless_its_loops_were_asked_for():
     program = mt.nn.dense(big := mt.var("big", shape=(2**13, 2**13)), big)
     assert "past the limit" in native(program).fallbacks["fused_nn_dense"]
     with pytest.raises(mt.Error, match="past the limit"):
-        NativeCompiler(Recipe(checked=True)).compile(program)
+        NativeCompiler(Options(checked=True)).compile(program)
 
 
 def test_shapes_that_a_question_mark_let_through_fail_only_if_their_call_runs():

@@ -8,9 +8,8 @@ import pytest
 
 import minitvm as mt
 from minitvm import debug, networks
-from minitvm.native import NativeCompiler, Recipe
-from minitvm.native.fusion import ALL_COMPUTES
-from minitvm.ops.registry import OPS
+from minitvm.native import NativeCompiler, Options
+from minitvm.ops.registry import COMPUTES, OPS
 
 SIZES = [0, 1, 2, 7, 13, 17, 33, 65]
 
@@ -35,7 +34,7 @@ def weight(pick, shape, dtype):
 
 
 def test_every_operator_has_a_compute():
-    assert set(OPS.values()) == set(ALL_COMPUTES)
+    assert set(OPS.values()) <= set(COMPUTES)
 
 
 def test_products_of_any_size(cpu):
@@ -147,7 +146,7 @@ def test_random_programs_with_no_passes_and_with_hazards():
 
 
 def test_the_checked_run_of_random_programs():
-    checked = NativeCompiler(Recipe(checked=True))
+    checked = NativeCompiler(Options(checked=True))
     finding = debug.fuzz(mt.vm.default_passes(), count=40, target=checked)
     assert finding.passed and finding.conclusive, finding
 

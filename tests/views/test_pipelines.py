@@ -1,7 +1,7 @@
 import pytest
 
 import minitvm as mt
-from minitvm import budget, networks, views
+from minitvm import budget, loops, networks, views
 from minitvm.transform import EliminateCommonSubexpr, FoldConstant, FuseOps, Sequential
 
 
@@ -117,3 +117,35 @@ def test_a_swap_in_a_network_counts_two_nodes_and_not_all_downstream():
     summary = views.pipeline(networks.resnet18(), [PoolFirst]).panel.summary()
     assert "0 removed, 0 added, 2 rewired." in summary
     assert sorted(marked(summary, "changed")) == ["nn.max_pool2d"] * 2 + ["nn.relu"] * 2
+
+
+def ragged_kernel():
+    A = loops.placeholder((10,), name="A")
+    B = loops.compute((10,), lambda i: loops.exp(A[i]), "B")
+    return loops.lower(loops.Schedule(B).split("i", 4).vectorize("i_inner"), [A])
+
+
+def test_a_kernel_goes_through_the_loop_passes():
+    passes = loops.default_passes()
+    view, at = views.pipeline(ragged_kernel(), passes), [x.__name__ for x in passes].index
+    assert "`peel`. Write the last step" in str(view.move(stage=at("peel")))
+    assert "lines removed" in str(view.move(stage=at("simplify")))
+    assert "No change" in str(view.move(**{f"run_{at('peel')}": False}))
+    assert "`peel` is switched off" in str(view.move(stage=at("peel")))
+    assert "multiply_add" in str(view.move(stage=at("expand_functions")))
+
+
+def test_the_required_loop_passes_come_last_and_have_no_switch():
+    def endless(kernel):
+        while True:
+            pass
+
+    view = views.pipeline(ragged_kernel(), [loops.default_passes()[-1], lambda _: None, endless])
+    assert {name for position in view.positions() for name in position} == {
+        "stage",
+        "run_0",
+        "run_1",
+    }
+    assert "Expected a kernel" in str(view.move(stage=0, run_0=True))
+    assert "never end?" in str(view.move(stage=1, run_0=False, run_1=True))
+    assert "`check_bounds`" in str(view.move(stage=4, run_1=False))

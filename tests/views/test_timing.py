@@ -41,13 +41,10 @@ def test_counts_stay_in_the_summary_and_the_times_beside_them_do_not():
         assert part in panel.html()
 
 
-def test_a_kernel_is_charged_for_all_its_calls_in_one_run(monkeypatch):
-    pytest.importorskip("llvmlite")
-    program = mt.parse("""
-    def @twice(%p: float32) { add(%p, %p) }
-    def @main(%x: float32) { if (less(%x, 0f)) { exp(%x) } else { @twice(@twice(%x)) } }""")
-    executable = mt.vm.compile(program, passes=[], target="llvm")
-    # Each call reads the clock twice. The first run is the slower.
-    readings = iter([0, 5] * 3 + [0, 1] * 3)
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: next(readings))
-    assert timing.kernel_times(executable, 1.0) == {"less": 1, "exp": 0, "add": 2}
+def test_a_profile_shows_every_kernel():
+    x = mt.var("x", shape=(2, 3))
+    executable = mt.vm.compile(mt.sum(mt.exp(x)), passes=[], target="llvm")
+    panel = views.timings(executable.profile([[1, 2, 3]] * 2))
+    assert str(panel) == "Times on this machine, for 2 kernels"
+    for part in "exp", "sum", "2×3 → scalar", "100.0%":
+        assert part in panel.html()

@@ -6,8 +6,9 @@ Others have to be gathered one by one, which is many times slower.
 
 from typing import NamedTuple
 
-from minitvm.loops.instructions import Value, Writer, constant, type_name, vector
+from minitvm.loops.llvm.instructions import Value, Writer, constant, type_name, vector
 from minitvm.loops.scalars import INDEX, bits
+from minitvm.loops.statements import WIDEST_VECTOR
 
 NEAR = range(2, 5)
 """Strides at which it is quicker to load the whole stretch, and then pick out what we need."""
@@ -22,20 +23,37 @@ class Place(NamedTuple):
     stride: int
     lanes: int
     mask: Value | None
+    is_local: bool
+
+
+def local(out: Writer, name: str, dtype: str, cells: int) -> Value:
+    """Set an array aside on the stack, and return its address.
+
+    A masked load or store would keep an accumulator out of the registers. So we read and write
+    whole vectors, and leave a margin at each end for the lanes that are not in the mask. The array
+    starts as zeros, since LLVM may do anything at all with a value that was never written.
+    """
+    cell, margin = type_name("uint8" if dtype == "bool" else dtype), WIDEST_VECTOR
+    slot = out.slot(name, f"[{margin + cells + margin} x {cell}]")
+    size = (margin + cells + margin) * max(bits(dtype) // 8, 1)
+    out.slots.append(f"  call void @llvm.memset({slot}, i8 0, i64 {size}, i1 false)")
+    out.slots.append(f"  {slot.name}.start = getelementptr {cell}, {slot}, i64 {margin}")
+    return Value(f"{slot.name}.start", "address")
 
 
 def load(out: Writer, place: Place) -> Value:
-    """Read a place. A lane that is not in the mask gets 0."""
+    """Read a place. A lane that is not in the mask gets some value that does no harm."""
     if place.dtype == "bool":  # In memory a bool takes a whole byte.
         return out.convert(load(out, place._replace(dtype="uint8")), "bool")
     lanes, stride, align = place.lanes, place.stride, bits(place.dtype) // 8
     if stride in NEAR:
-        mask, stretch = _mask(out, place), (lanes - 1) * stride + 1
-        wanted = out.shuffle(mask, [lanes if n % stride else n // stride for n in range(stretch)])
-        whole = load(out, place._replace(stride=1, lanes=stretch, mask=wanted))
-        return out.shuffle(whole, range(0, stretch, stride))
+        mask, stretch = _mask(out, place), 2 ** ((lanes - 1) * stride).bit_length()
+        picks = [lanes if n % stride else min(n // stride, lanes) for n in range(stretch)]
+        wanted = out.shuffle(mask, picks)
+        whole = load(out, place._replace(stride=1, lanes=stretch, mask=wanted, is_local=False))
+        return out.shuffle(whole, range(0, lanes * stride, stride))
     address, result = _address(out, place), type_name(place.dtype, lanes)
-    if not lanes or (stride == 1 and place.mask is None):
+    if not lanes or (stride == 1 and (place.mask is None or place.is_local)):
         return out.result(f"load {result}, {address}, align {align}", place.dtype, lanes)
     args = f"{address.type} align {align} {address.name}, {_mask(out, place)}"
     name = "load" if stride == 1 else "gather"
@@ -47,6 +65,9 @@ def store(out: Writer, place: Place, value: Value) -> None:
     """Write a place, in the lanes of the mask."""
     if place.dtype == "bool":
         place, value = place._replace(dtype="uint8"), out.convert(value, "uint8")
+    if place.is_local and place.stride == 1 and place.mask:
+        value = out.operation("where", place.mask, value, load(out, place))
+        place = place._replace(mask=None)
     address, align = _address(out, place), bits(place.dtype) // 8
     value = out.spread(value, place.lanes)
     if not place.lanes or (place.stride == 1 and place.mask is None):
@@ -62,7 +83,7 @@ def _address(out: Writer, place: Place) -> Value:
     first = out.result(f"{element}, {place.array}, {place.offset}", "address", place.offset.lanes)
     if place.stride in (0, 1):
         return first
-    steps = vector([lane * place.stride for lane in range(place.lanes)], INDEX)
+    steps = vector(range(0, place.lanes * place.stride, place.stride), INDEX)
     return out.result(f"{element}, {first}, {steps}", "address", place.lanes)
 
 

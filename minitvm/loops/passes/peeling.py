@@ -1,28 +1,37 @@
 """Giving the last, ragged tile its own code, so that all the whole tiles need no guard.
 
-for j_outer in range(3):                     for j_outer in range(3):
-    for j_inner in vectorized(16):               if j_outer < 2:
-        if j_outer * 16 + j_inner < 40:   =>         ...the loop, with no guard
-            ...                                  if j_outer >= 2:
-                                                     ...the loop, under `if j_inner < 8`
+This pass only makes the two copies. `simplify` then finds that the first one's guard always holds.
+
+    for j_outer in range(3):                     for j_outer in range(3):
+        for j_inner in vectorized(16):               if j_outer < 2:
+            if j_outer * 16 + j_inner < 40:   =>         ...the inner loop
+                ...                                  if j_outer >= 2:
+                                                         ...the inner loop again
 """
 
 from dataclasses import replace
 
 from minitvm.loops.bounds import Bounds
-from minitvm.loops.statements import Block, For, If, walk
+from minitvm.loops.kernel import Kernel
+from minitvm.loops.statements import Block, For, If, Stage, walk
 
 
-def peel(block: Block, bounds: Bounds, times: int = 2) -> Block:
+def peel(kernel: Kernel) -> Kernel:
+    """Write the last step of a loop apart, wherever only that step needs a guard."""
+    stages = [Stage(stage.tensor, _peeled(stage.body, Bounds())) for stage in kernel.stages]
+    return replace(kernel, stages=tuple(stages))
+
+
+def _peeled(block: Block, bounds: Bounds, times: int = 2) -> Block:
     """Peel at most `times` loops round any one statement, since each doubles its code."""
     result: Block = []
     for statement in block:
         if isinstance(statement, For) and times and _is_ragged(statement, bounds):
-            var, body = statement.var, peel(statement.body, bounds, times - 1)
+            var, body = statement.var, _peeled(statement.body, bounds, times - 1)
             last = var.extent - 1
             statement = replace(statement, body=[If(var < last, body), If(var >= last, body)])
         elif isinstance(statement, For | If):
-            statement = replace(statement, body=peel(statement.body, bounds, times))
+            statement = replace(statement, body=_peeled(statement.body, bounds, times))
         result.append(statement)
     return result
 

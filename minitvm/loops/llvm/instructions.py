@@ -1,11 +1,13 @@
 """How LLVM's text is spelt: types, constants, operations, labels and jumps."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, lru_cache
 from itertools import count
 from typing import NamedTuple
 
+from minitvm.arrays import whole_dtype
 from minitvm.loops.scalars import COMPARISONS, INDEX, bits, kind
 
 # Each has three spellings: for signed integers, for unsigned ones and bools, and for floats.
@@ -13,11 +15,12 @@ _INSTRUCTIONS = {
     "+": ("add", "add", "fadd"),
     "-": ("sub", "sub", "fsub"),
     "*": ("mul", "mul", "fmul"),
-    "/": ("", "", "fdiv"),
-    "quotient": ("sdiv", "udiv", ""),
+    "/": ("sdiv", "udiv", "fdiv"),
     "&": ("and", "and", ""),
     "|": ("or", "or", ""),
     ">>": ("ashr", "lshr", ""),
+    "//": ("udiv", "udiv", ""),  # After `legalize`, these two have no negative operands.
+    "%": ("urem", "urem", ""),
     "<": ("icmp slt", "icmp ult", "fcmp olt"),  # The "o" makes a comparison with NaN false,
     "<=": ("icmp sle", "icmp ule", "fcmp ole"),
     ">": ("icmp sgt", "icmp ugt", "fcmp ogt"),
@@ -25,9 +28,17 @@ _INSTRUCTIONS = {
     "==": ("icmp eq", "icmp eq", "fcmp oeq"),
     "!=": ("icmp ne", "icmp ne", "fcmp une"),  # and the "u" makes it true.
 }
-_RENAMED = {"abs": "fabs", "power": "pow", "multiply_add": "fmuladd"}
+# The rest are calls of LLVM's own functions, which mostly have the names that we use.
+_INTRINSICS = {
+    "maximum": ("smax", "umax", ""),
+    "minimum": ("smin", "umin", ""),
+    "abs": ("", "", "fabs"),
+    "power": ("", "", "pow"),
+    "multiply_add": ("", "", "fmuladd"),
+}
 
 
+@cache
 def type_name(dtype: str, lanes: int = 0) -> str:
     """Spell a scalar's type, or with `lanes` a vector's."""
     named = {"float32": "float", "float64": "double", "address": "ptr"}
@@ -58,7 +69,8 @@ def constant(number: float, dtype: str = INDEX) -> Value:
     return Value(str(number).lower(), dtype)
 
 
-def vector(numbers: Iterable[float], dtype: str) -> Value:
+@lru_cache(256)
+def vector(numbers: Sequence[float], dtype: str) -> Value:
     """Spell a vector of numbers."""
     elements = [str(constant(number, dtype)) for number in numbers]
     return Value(f"<{', '.join(elements)}>", dtype, len(elements))
@@ -100,7 +112,7 @@ class Writer:
 
     def shuffle(self, value: Value, picks: Iterable[int]) -> Value:
         """Make a vector of some lanes of another. A pick past its end gives 0."""
-        order = vector(picks, "int32")
+        order = vector(tuple(picks), "int32")
         text = f"shufflevector {value}, {value.type} zeroinitializer, {order}"
         return self.result(text, value.dtype, order.lanes)
 
@@ -109,13 +121,14 @@ class Writer:
         lanes = max(operand.lanes for operand in operands)
         args = [self.spread(operand, lanes) for operand in operands]
         last, listed = args[-1], ", ".join(map(str, args))
+        spelling = {"i": 0, "u": 1, "b": 1, "f": 2}[kind(last.dtype)]
         if op in _INSTRUCTIONS:
-            name = _INSTRUCTIONS[op][{"i": 0, "u": 1, "b": 1, "f": 2}[kind(last.dtype)]]
-            text = f"{name} {args[0]}, {last.name}"
+            text = f"{_INSTRUCTIONS[op][spelling]} {args[0]}, {last.name}"
         elif op == "where":
             text = f"select {listed}"
         else:
-            text = f"call {last.type} @llvm.{_RENAMED.get(op, op)}({listed})"
+            name = _INTRINSICS[op][spelling] if op in _INTRINSICS else op
+            text = f"call {last.type} @llvm.{name}({listed})"
         return self.result(text, "bool" if op in COMPARISONS else last.dtype, lanes)
 
     def convert(self, value: Value, dtype: str) -> Value:
@@ -140,8 +153,7 @@ class Writer:
         return self.result(f"{name} {value} to {type_name(dtype, value.lanes)}", dtype, value.lanes)
 
     def _drop_fraction(self, value: Value, dtype: str) -> Value:
-        # CPUs convert to 32 or 64 bits with a sign, and NumPy wraps that round. We do the same.
-        wide = "int64" if bits(dtype) == 64 or dtype == "uint32" else "int32"
+        wide = "int64" if dtype == INDEX else whole_dtype(dtype)
         whole = self.cast("fptosi", value, wide)
         if dtype == "uint64":
             is_large = self.operation(">=", value, constant(2.0**63, value.dtype))

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache, cached_property, lru_cache
@@ -11,18 +11,30 @@ from typing import Any
 
 from minitvm.arrays import Array
 from minitvm.errors import MAX_THREADS, Error, EvaluationError
-from minitvm.loops.cpus import Cpu, find_cpu, llvm
 from minitvm.loops.kernel import Kernel, allocate
-from minitvm.loops.llvm import Emitter
+from minitvm.loops.llvm.cpus import Cpu, find_cpu, llvm
+from minitvm.loops.llvm.renderer import Renderer
+from minitvm.loops.passes import LoopPass, default_passes, in_running_order, run_pass
+from minitvm.loops.passes.verification import verify
 from minitvm.loops.statements import For, walk
 from minitvm.loops.tensors import Tensor
 
 
-def build(kernel: Kernel, *, threads: int = 1, cpu: str | None = None) -> "MachineCode":
-    """Compile a kernel. `cpu` may be "host", "avx2", "x86-64" or "aarch64"."""
+def build(
+    kernel: Kernel,
+    *,
+    threads: int = 1,
+    cpu: str | None = None,
+    passes: Iterable[LoopPass] | None = None,
+) -> "MachineCode":
+    """Compile a kernel. `cpu` may be "host", "avx2", "x86-64" or "aarch64".
+
+    `passes` is by default `default_passes()`. The last three of those run last in any case.
+    """
     if not isinstance(kernel, Kernel):
         raise Error(f"Expected a kernel, which loops.lower makes, found {kernel!r:.60}.")
-    return MachineCode(kernel, check_threads(threads), find_cpu(cpu))
+    verify(kernel, kernel, "This kernel has")
+    return MachineCode(kernel, check_threads(threads), find_cpu(cpu), passes)
 
 
 def check_threads(threads: int) -> int:
@@ -33,12 +45,19 @@ def check_threads(threads: int) -> int:
 
 
 class MachineCode:
-    """A compiled kernel. Call it with the inputs. `llvm` and `assembly` are its text."""
+    """A compiled kernel. Call it with the inputs.
 
-    def __init__(self, kernel: Kernel, threads: int, cpu: Cpu) -> None:
-        self.kernel, self.cpu = kernel, cpu
-        self.emitted = [Emitter(stage, n, cpu) for n, stage in enumerate(kernel.stages)]
-        self.llvm = "\n\n".join(emitter.text for emitter in self.emitted)
+    `loops` is the kernel after the passes, and `llvm` and `assembly` are what that became.
+    """
+
+    def __init__(
+        self, kernel: Kernel, threads: int, cpu: Cpu, passes: Iterable[LoopPass] | None = None
+    ) -> None:
+        for each in in_running_order(default_passes() if passes is None else passes):
+            kernel = run_pass(each, kernel)
+        self.loops, self.cpu = kernel, cpu
+        self.rendered = [Renderer(stage, number) for number, stage in enumerate(kernel.stages)]
+        self.llvm = "\n\n".join(stage.text for stage in self.rendered)
         self.loaded = _load(self.llvm, cpu) if cpu.runs_here() else None
         self.threads = [
             threads if any(isinstance(x, For) and x.kind == "parallel" for x in walk(s.body)) else 1
@@ -58,13 +77,13 @@ class MachineCode:
         if self.loaded is None:
             raise Error("This code is for another CPU. It can be read here, but not run.")
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, *[ctypes.c_int64] * 2)
-        return [signature(self.loaded.address(x.entry)) for x in self.emitted]
+        return [signature(self.loaded.address(x.entry)) for x in self.rendered]
 
     def __call__(self, *args: Any) -> Any:
-        arrays = self.kernel.take_inputs(args)
-        arrays |= {stage.tensor: allocate(stage.tensor) for stage in self.kernel.stages}
+        arrays = self.loops.take_inputs(args)
+        arrays |= {stage.tensor: allocate(stage.tensor) for stage in self.loops.stages}
         self.launch(arrays)
-        return self.kernel.result(arrays)
+        return self.loops.result(arrays)
 
     def launch(self, arrays: dict[Tensor, Array]) -> None:
         """Run the stages on arrays that are ready, one for each tensor."""
@@ -72,7 +91,7 @@ class MachineCode:
             if array.shape != x.shape or array.dtype != x.dtype or not array.flags.c_contiguous:
                 raise EvaluationError(f"Expected an array with no gaps for {x}.")
         for function, stage, threads in zip(
-            self.functions, self.emitted, self.threads, strict=True
+            self.functions, self.rendered, self.threads, strict=True
         ):
             used = [arrays[tensor] for tensor in stage.params]
             if threads == 1:
@@ -116,9 +135,12 @@ def _optimise(text: str, cpu: Cpu, owned: ExitStack) -> tuple[Any, Any]:
     target = llvm().Target.from_triple(cpu.triple)
     machine = target.create_target_machine(cpu.name, cpu.flags, opt=2, jit=True)
     context = owned.enter_context(llvm().create_context())
-    module = owned.enter_context(llvm().parse_assembly(text, context))
+    try:
+        module = owned.enter_context(llvm().parse_assembly(text, context))
+        module.verify()
+    except RuntimeError as error:
+        raise Error(f"LLVM refuses these loops. {error}") from None
     module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-    module.verify()
     options = llvm().create_pipeline_tuning_options(speed_level=2)
     # What is vectorized or unrolled is for the schedule to say.
     options.loop_vectorization = options.slp_vectorization = False

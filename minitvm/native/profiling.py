@@ -1,0 +1,111 @@
+"""Where a run's time goes, kernel by kernel."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from html import escape
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from minitvm.native.trees import leaves
+from minitvm.ops.apply import Value
+from minitvm.vm.machine import KernelRunner, Site
+
+RUNS = range(3, 31)
+"""The fewest and the most runs that are timed. Between those, we stop after a second."""
+
+
+class KernelTime(NamedTuple):
+    """One kernel's `seconds` in a run, over all its `calls`. The shapes are the last call's."""
+
+    name: str
+    calls: int
+    arg_shapes: tuple[tuple[int, ...], ...]
+    result_shapes: tuple[tuple[int, ...], ...]
+    seconds: float
+    share: float
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """The `kernels` that ran, slowest first. With the VM's own `overhead`, they make a run."""
+
+    kernels: list[KernelTime]
+    overhead: float
+    header = ("Kernel", "Shapes", "Time", "Share")
+
+    @property
+    def total(self) -> float:
+        """The seconds that a run takes."""
+        return self.overhead + sum(kernel.seconds for kernel in self.kernels)
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """Return the cells of the table, which go under `header`."""
+        times = [(*_describe(kernel), kernel.seconds) for kernel in self.kernels]
+        times += [("Between kernels", "", self.overhead), ("A whole run", "", self.total)]
+        return [(*words, f"{t * 1000:,.3f} ms", f"{t / self.total:.1%}") for *words, t in times]
+
+    def __repr__(self) -> str:
+        rows = [self.header, *self.rows()]
+        left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
+        return "\n".join(f"{a:<{left}}  {b:<{middle}}  {c:>12}  {d:>6}" for a, b, c, d in rows)
+
+    def _repr_html_(self) -> str:
+        rows = [["th", *self.header], *[["td", *row] for row in self.rows()]]
+        cells = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in row) for tag, *row in rows]
+        return f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>"
+
+
+def _describe(kernel: KernelTime) -> tuple[str, str]:
+    """Write a kernel's name and shapes. Of its arguments, the first two tell the most."""
+    args, results = (
+        ["×".join(map(str, shape)) or "scalar" for shape in shapes[:2]] + ["…"] * (len(shapes) > 2)
+        for shapes in (kernel.arg_shapes, kernel.result_shapes)
+    )
+    times = f" ({kernel.calls:,} calls)" if kernel.calls > 1 else ""
+    return kernel.name + times, f"{', '.join(args)} → {', '.join(results)}"
+
+
+def measure(
+    run: Callable[[KernelRunner], object], run_kernel: KernelRunner, name: Callable[[Site], str]
+) -> Profile:
+    """Time each kernel within whole runs, so that it finds the caches as a real run leaves them.
+
+    A first run, which may compile and has to touch new memory, is not counted. Of the others we
+    take each kernel's median, which one slow spell of the machine does not move.
+    """
+    shapes, calls = {}, Counter[str]()
+    spent: list[dict[str, float]] = []  # For each run, the seconds of each kernel.
+    overheads = []
+
+    def described(site: Site, args: Sequence[Value]) -> Value:
+        result = run_kernel(site, args)
+        shapes[name(site)] = _shapes(tuple(args)), _shapes(result)
+        calls[name(site)] += 1
+        return result
+
+    def timed(site: Site, args: Sequence[Value]) -> Value:
+        start = time.perf_counter()
+        result = run_kernel(site, args)
+        spent[-1][name(site)] += time.perf_counter() - start
+        return result
+
+    run(described)
+    deadline = time.perf_counter() + 1
+    while len(spent) < RUNS[0] or (len(spent) < RUNS[-1] and time.perf_counter() < deadline):
+        spent.append(defaultdict(float))
+        start = time.perf_counter()
+        run(timed)
+        overheads.append(time.perf_counter() - start - sum(spent[-1].values()))
+
+    seconds = {kernel: median(each[kernel] for each in spent) for kernel in calls}
+    total = median(overheads) + sum(seconds.values())
+    kernels = [KernelTime(x, calls[x], *shapes[x], t, t / total) for x, t in seconds.items()]
+    return Profile(sorted(kernels, key=lambda kernel: -kernel.seconds), median(overheads))
+
+
+def _shapes(value: Value) -> tuple[tuple[int, ...], ...]:
+    return tuple(np.shape(array) for array in leaves(value))
