@@ -15,7 +15,7 @@ import copy
 from math import gcd
 from typing import NamedTuple, Self
 
-from minitvm.errors import LimitError
+from minitvm.errors import Error, LimitError
 from minitvm.loops.linear import Linear, linear_form
 from minitvm.loops.scalars import INDEX, Apply, Const, Require, Scalar, Var, kind, limits
 from minitvm.loops.traversal import post_order
@@ -69,6 +69,8 @@ class Bounds:
 
     def of(self, formula: Scalar) -> Range:
         """Return the range of an integer formula."""
+        if kind(formula.dtype) not in "iu":
+            raise Error(f"Only an integer has bounds, and `{formula}` is a {formula.dtype}.")
         for node in post_order(formula, done=self.ranges):
             if kind(node.dtype) in "iu":
                 self.ranges[node] = self._find(node)

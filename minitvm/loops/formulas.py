@@ -32,7 +32,10 @@ def max(term: ScalarLike, axis: Var | Sequence[Var]) -> Scalar:
 def _reduce(op: str, term: ScalarLike, axis: Var | Sequence[Var]) -> Scalar:
     axes = tuple(axis) if isinstance(axis, Sequence) else (axis,)
     if not all(isinstance(each, Var) for each in axes) or len(set(axes)) < len(axes):
-        raise TypeCheckError(f"Expected a reduce_axis, or a list of different ones, found {axis}.")
+        advice = " For the larger of two values, write loops.maximum." * (op == "maximum")
+        raise TypeCheckError(
+            f"Expected a reduce_axis, or a list of different ones, found {axis}.{advice}"
+        )
     [value] = unify(term)
     value = convert(value, "int64") if value.dtype == INDEX else value
     dtype = apply(op, value, value).dtype

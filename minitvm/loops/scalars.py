@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from minitvm.arrays import as_dtype
 from minitvm.errors import Error, TypeCheckError, plural
 
 INDEX = "index"
@@ -192,6 +193,7 @@ def limits(dtype: str) -> tuple[Any, Any]:
 
 def const(value: Any, dtype: str = INDEX) -> Scalar:
     """Make a constant, which has to be a value of the dtype. A float is rounded to one."""
+    dtype = INDEX if str(dtype) == INDEX else as_dtype(dtype)
     low, high = limits(dtype)
     if kind(dtype) == "f":
         with np.errstate(over="ignore"):

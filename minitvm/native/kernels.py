@@ -75,6 +75,10 @@ class NativeKernel:
     def with_schedule(self, new: NewSchedule, stage: str | None = None) -> "NativeKernel":
         """Return this kernel with another schedule for one stage, by default for its result."""
         self._require_loops()
+        if isinstance(new, Schedule) and stage is None and self._latest:
+            # It goes back to the stage that it came from, be that of this kernel or of a copy.
+            alike = {x: s for x, s in self.schedules.items() if repr(s.tensor) == repr(new.tensor)}
+            stage = max(reversed(alike), key=lambda x: alike[x].tensor is new.tensor, default=None)
         steps = new.steps if isinstance(new, Schedule) else new
         if not callable(steps) and not isinstance(steps, tuple | list):
             raise Error(

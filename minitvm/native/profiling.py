@@ -17,6 +17,8 @@ from minitvm.vm.machine import KernelRunner, Site
 RUNS = range(3, 31)
 """The fewest and the most runs that are timed. Between those, we stop after a second."""
 
+_HEADER = ("Kernel", "Shapes", "Time", "Share")
+
 
 class KernelTime(NamedTuple):
     """One kernel's `seconds` in a run, over all its `calls`. The shapes are the last call's."""
@@ -35,34 +37,32 @@ class Profile:
 
     kernels: list[KernelTime]
     overhead: float
-    header = ("Kernel", "Shapes", "Time", "Share")
 
     @property
     def total(self) -> float:
         """The seconds that a run takes."""
         return self.overhead + sum(kernel.seconds for kernel in self.kernels)
 
-    def rows(self) -> list[tuple[str, ...]]:
-        """Return the cells of the table, which go under `header`."""
-        times = [(*_describe(kernel), kernel.seconds) for kernel in self.kernels]
+    def rows(self, most_shapes: int = 2) -> list[tuple[str, ...]]:
+        """Return the cells of the table. A kernel's first shapes tell the most."""
+        times = [(*_describe(kernel, most_shapes), kernel.seconds) for kernel in self.kernels]
         times += [("Between kernels", "", self.overhead), ("A whole run", "", self.total)]
         return [(*words, f"{t * 1000:,.3f} ms", f"{t / self.total:.1%}") for *words, t in times]
 
     def __repr__(self) -> str:
-        rows = [self.header, *self.rows()]
+        rows = [_HEADER, *self.rows()]
         left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
         return "\n".join(f"{a:<{left}}  {b:<{middle}}  {c:>12}  {d:>6}" for a, b, c, d in rows)
 
     def _repr_html_(self) -> str:
-        rows = [["th", *self.header], *[["td", *row] for row in self.rows()]]
+        rows = [["th", *_HEADER], *[["td", *row] for row in self.rows()]]
         cells = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in row) for tag, *row in rows]
         return f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>"
 
 
-def _describe(kernel: KernelTime) -> tuple[str, str]:
-    """Write a kernel's name and shapes. Of its arguments, the first two tell the most."""
+def _describe(kernel: KernelTime, most: int) -> tuple[str, str]:
     args, results = (
-        ["×".join(map(str, shape)) or "scalar" for shape in shapes[:2]] + ["…"] * (len(shapes) > 2)
+        ["×".join(map(str, x)) or "scalar" for x in shapes[:most]] + ["…"] * (len(shapes) > most)
         for shapes in (kernel.arg_shapes, kernel.result_shapes)
     )
     times = f" ({kernel.calls:,} calls)" if kernel.calls > 1 else ""

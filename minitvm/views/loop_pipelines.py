@@ -13,8 +13,8 @@ from minitvm.loops.passes import (
     default_passes,
     in_running_order,
     pass_name,
-    run_pass,
 )
+from minitvm.loops.passes.verification import verify
 from minitvm.views.controls import View
 from minitvm.views.diffs import diff
 from minitvm.views.outputs import Panel
@@ -40,4 +40,6 @@ def loop_pipeline(kernel: Kernel, passes: Any) -> View:
 def _run(loop_pass: LoopPass, kernel: Kernel) -> Kernel:
     if loop_pass in default_passes():
         return loop_pass(kernel)
-    return Budget(PASS_STEPS).run(run_pass, loop_pass, kernel)  # A learner's may never end.
+    result = Budget(PASS_STEPS).run(loop_pass, kernel)  # A learner's may never end.
+    verify(result, kernel, "It made")
+    return result

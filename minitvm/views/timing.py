@@ -91,4 +91,6 @@ def timings(rivals: "Mapping[str, Work] | Profile", patience: float = 0.5) -> Pa
     if isinstance(rivals, Mapping):
         return bars(dict(zip(rivals, best_times(*rivals.values(), patience=patience), strict=True)))
     about = f"Times on this machine, for {plural(len(rivals.kernels), 'kernel')}"
-    return Measured(table(rivals.rows(), header=rivals.header), about)
+    rows = rivals.rows(most_shapes=1)  # With one cell for both numbers, it just fits the page.
+    cells = [(*words, f"{t.rjust(len(rows[-1][2]))} {share:>6}") for *words, t, share in rows]
+    return Measured(table(cells, header=["Kernel", "Shapes", "Time and share"]), about)

@@ -130,6 +130,13 @@ def test_every_stage_can_have_another_schedule():
         executable = executable.with_schedule(name, [("unroll", "i0")], stage=stage)
     assert repr(executable.kernels[name].loops).count("for i0 in unrolled(4)") == 4
     assert same_as_interpreter(executable, program, X)
+    again = executable.with_schedule(name, kernel.schedules["weights"]).kernels[name]
+    assert [s.steps[0][0] for s in again.schedules.values()] == [
+        "unroll",
+        "split",
+        "unroll",
+        "unroll",
+    ]
     with pytest.raises(mt.Error, match=r"stages \['largest', .*found 'total'"):
         executable.with_schedule(name, [], stage="total")
 

@@ -13,12 +13,13 @@ from dataclasses import replace
 
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
+from minitvm.loops.passes.rewriting import stages_of
 from minitvm.loops.statements import Block, For, If, Stage, walk
 
 
 def peel(kernel: Kernel) -> Kernel:
     """Write the last step of a loop apart, wherever only that step needs a guard."""
-    stages = [Stage(stage.tensor, _peeled(stage.body, Bounds())) for stage in kernel.stages]
+    stages = [Stage(stage.tensor, _peeled(stage.body, Bounds())) for stage in stages_of(kernel)]
     return replace(kernel, stages=tuple(stages))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.kernel import Kernel
-from minitvm.loops.passes.rewriting import Rewriter, rewrite
+from minitvm.loops.passes.rewriting import rewrite, stages_of
 from minitvm.loops.scalars import Var
 from minitvm.loops.statements import WIDEST_VECTOR, Allocate, For, If, Store, walk
 from minitvm.loops.tensors import Load
@@ -23,7 +23,7 @@ from minitvm.loops.tensors import Load
 
 def fill_registers(kernel: Kernel) -> Kernel:
     """Cut vectorized loops into whole vectors, and give accumulators' rows room for those."""
-    statements = [x for stage in kernel.stages for x in walk(stage.body)]
+    statements = [x for stage in stages_of(kernel) for x in walk(stage.body)]
     extents = {x.var.extent for x in statements if isinstance(x, For) and x.kind == "vectorized"}
     local = [x.tensor for x in statements if isinstance(x, Allocate) and x.tensor.shape]
     # Vectors that overlapped in an accumulator would keep it out of the registers.
@@ -64,6 +64,5 @@ def _whole_vectors(loop: For) -> Iterator[For]:
 def _vector(loop: For, start: int, width: int) -> For:
     lane, left = Var(loop.var.name, width), loop.var.extent - start
     moved = {loop.var: lane + start if start else lane}
-    rule = lambda node, _: moved.get(node)  # noqa: E731
-    body = Rewriter(rule).block(loop.body, Bounds())
+    body = rewrite(loop.body, lambda node, _: moved.get(node))
     return For(lane, "vectorized", body if width <= left else [If(lane < left, body)])

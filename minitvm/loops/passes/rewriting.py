@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from minitvm.errors import MAX_BRANCH_NESTING, MAX_OPERATIONS, Error, LimitError
 from minitvm.loops.bounds import Bounds
@@ -12,20 +12,34 @@ from minitvm.loops.scalars import Const, Scalar
 from minitvm.loops.statements import Block, For, If, Stage, Statement, Store
 from minitvm.loops.traversal import is_branching, post_order, with_args
 
+Loops = TypeVar("Loops", Kernel, Block)
 Rule: TypeAlias = Callable[[Any, Bounds], Any]
 
 Done = ChainMap[Scalar, Scalar]
 """What each node met so far has become. What is found inside a branch holds only there."""
 
 
-def rewrite(kernel: Kernel, rule: Rule, bounds: type[Bounds] = Bounds) -> Kernel:
-    """Call `rule(node, bounds)` on each formula and statement, from the inside out.
+def rewrite(loops: Loops, rule: Rule, bounds: type[Bounds] = Bounds) -> Loops:
+    """Call `rule(node, bounds)` on each formula and statement of a kernel, from the inside out.
 
     The rule returns what is to take the node's place, or None to keep it. A list of statements may
     take the place of one. `bounds` knows the ranges there, given the conditions around the node.
+    A list of statements, such as a loop's body, can be rewritten too.
     """
-    stages = [Stage(x.tensor, Rewriter(rule).block(x.body, bounds())) for x in kernel.stages]
-    return replace(kernel, stages=tuple(stages))
+    if isinstance(loops, list):
+        return Rewriter(rule).block(loops, bounds())  # type: ignore[return-value, unused-ignore]
+    stages = [Stage(x.tensor, Rewriter(rule).block(x.body, bounds())) for x in stages_of(loops)]
+    return replace(loops, stages=tuple(stages))
+
+
+def stages_of(kernel: Kernel) -> tuple[Stage, ...]:
+    """Return a kernel's stages, and refuse what is given to a loop pass by mistake."""
+    if not isinstance(kernel, Kernel):
+        raise Error(
+            f"Expected a kernel, found {type(kernel).__name__}. A loop pass is for loops.build, "
+            "and not for a graph. A network's loops are in exe.kernels[name].loops."
+        )
+    return kernel.stages
 
 
 class Rewriter:

@@ -14,7 +14,7 @@ from minitvm.loops import traversal
 from minitvm.loops.bounds import Bounds
 from minitvm.loops.formulas import if_then_else
 from minitvm.loops.kernel import Kernel
-from minitvm.loops.passes.rewriting import rewrite
+from minitvm.loops.passes.rewriting import rewrite, stages_of
 from minitvm.loops.scalars import Apply, Const, Require, Scalar, Var, const, kind
 from minitvm.loops.statements import Allocate, Block, For, If, Store, walk
 from minitvm.loops.tensors import Load, Tensor, loads
@@ -22,7 +22,9 @@ from minitvm.loops.tensors import Load, Tensor, loads
 
 def speculate(kernel: Kernel) -> Kernel:
     """Take the guard off each vector store to an accumulator whose other lanes are never read."""
-    needless = {x: _needless_guards(x, rest) for s in kernel.stages for x, rest in _locals(s.body)}
+    needless = {
+        x: _needless_guards(x, rest) for s in stages_of(kernel) for x, rest in _locals(s.body)
+    }
 
     def rule(node: object, bounds: Bounds) -> For | None:
         match node:

@@ -22,7 +22,17 @@ from minitvm.loops.scalars import (
     convert,
     shared,
 )
-from minitvm.loops.statements import KINDS, WIDEST_VECTOR, Allocate, For, If, Stage, Store, walk
+from minitvm.loops.statements import (
+    KINDS,
+    WIDEST_VECTOR,
+    Allocate,
+    Block,
+    For,
+    If,
+    Stage,
+    Store,
+    walk,
+)
 from minitvm.loops.tensors import Load, Tensor, check_dtype, loads, placeholder
 from minitvm.loops.traversal import post_order
 
@@ -53,10 +63,21 @@ def _verify_stage(stage: Stage, ready: set[Tensor]) -> None:
     _demand(isinstance(stage, Stage), "Expected a stage, found {!r:.60}.", stage)
     _verify_new(stage.tensor, ready)
     _verify_block(stage.body, ready, {stage.tensor}, [])
+    _verify_sharing(stage.body)
     local = {x.tensor for x in walk(stage.body) if isinstance(x, Allocate)}
     # They go on the stack, each with a margin at both ends. A long sum needs two whole tiles.
     if sum(prod(x.shape) + 2 * WIDEST_VECTOR for x in local) > 3 * MAX_TILE:
         raise LimitError(f"Its local arrays are past the limit of {3 * MAX_TILE:,} elements.")
+
+
+def _verify_sharing(block: Block) -> None:
+    """Each thread runs the whole stage, with its own local arrays and its share of one loop."""
+    shared_out = [x for x in walk(block) if isinstance(x, For) and x.kind == "parallel"]
+    _demand(len({x.var for x in shared_out}) <= 1, "Only one loop of a stage can be parallel.")
+    inside = {statement for loop in shared_out for statement in walk(loop.body)}
+    for store in walk(block) if shared_out else []:
+        if isinstance(store, Store) and store not in inside:
+            raise Error(f"A store to {store.tensor.name} is outside its stage's parallel loop.")
 
 
 def _verify_new(tensor: Tensor, taken: set[Tensor]) -> None:
@@ -72,7 +93,8 @@ def _verify_block(block: Any, ready: set[Tensor], written: set[Tensor], around: 
     lane = next((x.var for x in around if x.kind == "vectorized" and x.var.extent > 1), None)
     for statement in block:
         match statement:
-            case For(Var(name, int(extent)) as var, kind, body) if kind in KINDS and extent >= 0:
+            case For(Var(name, int(extent)) as var, kind, body) if extent >= 0:
+                _demand(kind in KINDS, "Expected one of the kinds {}, found {!r}.", KINDS, kind)
                 _demand(var.dtype == INDEX and var not in bound, "{} has two loops.", name)
                 _demand(lane is None, "The loop over {} is inside a vectorized loop.", name)
                 _verify_size([*around, statement])
@@ -99,7 +121,10 @@ def _verify_block(block: Any, ready: set[Tensor], written: set[Tensor], around: 
                 _verify_new(tensor, ready | written)
                 written = written | {tensor}
             case _:
-                raise Error(f"Expected a For, If, Store or Allocate, found {statement!r:.60}.")
+                raise Error(
+                    "Expected For(a loop's var, kind, body), If(a comparison of formulas, body) or "
+                    f"Store(tensor, indices, value), found {statement!r:.60}."
+                )
 
 
 def _verify_size(loops: list[For]) -> None:
@@ -119,7 +144,7 @@ def _verify_formula(formula: Scalar, bound: set[Var], readable: set[Tensor]) -> 
         if isinstance(node, Load) and node.tensor not in readable:
             raise Error(f"{node.tensor.name} is read, but has no array there.")
         if _remade(node) is not shared(node):
-            raise Error(f"The dtypes in `{node}` do not fit, or it is not for loops.")
+            raise Error(f"`{node}` is not for loops. Use Python's operators, and loops.const.")
 
 
 def _remade(node: Scalar) -> Scalar | None:

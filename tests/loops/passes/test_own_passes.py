@@ -1,5 +1,6 @@
 """A learner's pass. A faulty one gives a wrong value or an error, and never ends the process."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from random import Random
 
@@ -63,7 +64,7 @@ STRANGER, HUGE = loops.placeholder((8,), name="Z"), loops.placeholder((10**7,))
         (lambda k: replace(k, stages=(Stage(k.inputs[0], []), *k.stages)), "has no array yet"),
         (with_rule(lambda node: 0 if isinstance(node, loops.Load) else None), "loops.const"),
         (on_stores(lambda store: store.value), "Expected a list"),
-        (on_stores(lambda store: [None]), "Expected a For, If, Store"),
+        (on_stores(lambda store: [None]), "Expected For.*found None"),
         (on_stores(lambda store: replace(store, value=1.0)), "loops.const, found 1.0"),
         (on_stores(lambda store: replace(store, value=loops.const(1))), "cannot hold index"),
         (on_stores(lambda store: replace(store, value=STRANGER[0])), "Z is read"),
@@ -81,16 +82,52 @@ STRANGER, HUGE = loops.placeholder((8,), name="Z"), loops.placeholder((10**7,))
         ),
         (on_loops(lambda loop: loop.body), "i is used outside its loop"),
         (on_loops(lambda loop: replace(loop, body=[loop])), "i has two loops"),
-        (on_loops(lambda loop: replace(loop, kind="fast")), "Expected a For"),
+        (on_loops(lambda loop: replace(loop, kind="unroll")), "kinds .*'unrolled'"),
         (on_loops(lambda loop: loops.For(Var("n", 2), "vectorized", [loop])), "inside a vector"),
         (on_loops(lambda loop: loops.For(Var("n", 2**60), "range", [loop])), "past the limit"),
         (on_loops(lambda loop: loops.For(Var("n", 10**6), "unrolled", [loop])), "past the limit"),
+        (on_stores(lambda store: loops.const(1, np.float32)), "Unknown dtype"),
+        (
+            lambda k: loops.rewrite(k, lambda node, bounds: bounds.of(STRANGER[0])),
+            "Only an integer",
+        ),
         ("peel", "Expected a list of functions"),
     ],
 )
 def test_a_mistake_is_named(mistake, message, elementwise):
     with pytest.raises(mt.Error, match=message):
         loops.build(elementwise(lambda A, i: A[i], ("vectorize", "i")), passes=[mistake])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [("ij", "Only one loop"), ("k", "outside its stage's parallel loop"), ("i", ""), ("j", "")],
+)
+def test_threads_get_only_loops_that_they_can_share(names, message, product):
+    share = on_loops(
+        lambda loop: replace(loop, kind="parallel") if loop.var.name in names else None
+    )
+    a, b = np.ones((3, 5), "float32"), np.ones((5, 10), "float32")
+    with pytest.raises(mt.Error, match=message) if message else nullcontext():
+        code = loops.build(product(("reorder", "k", "j")), passes=[share], threads=2)
+        np.testing.assert_array_equal(code(a, b), a @ b)
+
+
+def test_a_loop_can_be_written_out_by_hand(elementwise, after):
+    def step(loop, n):
+        return loops.rewrite(loop.body, lambda x, _: loops.const(n) if x is loop.var else None)
+
+    write_out = on_loops(lambda loop: [x for n in range(loop.var.extent) for x in step(loop, n)])
+    assert after(elementwise(lambda A, i: A[i], size=2), write_out) == [
+        "B[0] = A[0]",
+        "B[1] = A[1]",
+    ]
+
+
+@pytest.mark.parametrize("loop_pass", loops.default_passes())
+def test_a_loop_pass_is_not_for_a_graph(loop_pass):
+    with pytest.raises(mt.Error, match="A loop pass is for"):
+        mt.vm.compile(-mt.var("x", shape=(2,)), [loop_pass], target="llvm")
 
 
 def test_a_kernel_that_was_changed_by_hand_is_verified_too(elementwise):
