@@ -142,12 +142,14 @@ class NoVectors(Scheduler):
     def lanes(self, tensor: loops.Tensor) -> int:
         return 1
 
+    def along_rows(self, schedule: loops.Schedule) -> None:
+        return None
+
 
 class NoPacking(Scheduler):
     def schedule(self, *args: Any) -> loops.Schedule:
         schedule = super().schedule(*args)
-        schedule.packed = []
-        return schedule
+        return loops.Schedule(schedule.tensor).replay(x for x in schedule.steps if x[0] != "pack")
 
 
 def parts() -> Rows:
