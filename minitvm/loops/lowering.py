@@ -167,8 +167,8 @@ def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
 
     They are the tile's own loops, unless its vectors do not lie along the result's last axis. Then
     storing one would scatter its lanes far and wide. It is quicker to finish in the accumulator
-    whatever is the same all along that axis, such as a bias, and then to store the elements in the
-    order in which they lie.
+    whatever is the same all along that axis, such as a bias, and then to store the elements one by
+    one, in the order in which they lie.
     """
     for lanes in schedule.partial_sums:
         return nest(schedule, schedule.tile[:-1], _across_lanes(lanes.var, total, finish))
@@ -176,12 +176,10 @@ def store_tile(schedule: Schedule, total: Store, finish: Store) -> Block:
     in_order = [x for axis in axes for x in schedule.tile if x.var in axis]
     if not any(loop.kind == "vectorized" for loop in in_order[:-1]):
         return nest(schedule, schedule.tile, [finish])
-    *outer, last = in_order
     cell = total.tensor.at(total.indices)
-    early, rest = _take_apart(finish.value, cell, last.var)
-    plain = [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in outer]
-    last = replace(last, kind="vectorized") if last.kind == "unrolled" else last
-    storing = nest(schedule, [*plain, last], [replace(finish, value=rest)])
+    early, rest = _take_apart(finish.value, cell, in_order[-1].var)
+    plain = [loop if loop.kind == "parallel" else replace(loop, kind="range") for loop in in_order]
+    storing = nest(schedule, plain, [replace(finish, value=rest)])
     if early is cell:
         return storing
     return [*nest(schedule, schedule.tile, [replace(total, value=early)]), *storing]
