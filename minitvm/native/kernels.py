@@ -86,7 +86,8 @@ class NativeKernel:
                 f"schedule, or its steps. Found {new!r:.60}."
             )
         reschedule = steps if callable(steps) else methodcaller("replay", tuple(steps))
-        reschedules = (*self.options.reschedules, (stage, reschedule))
+        others = [pair for pair in self.options.reschedules if pair[0] != stage]
+        reschedules = (*others, (stage, reschedule))
         return replace(self, options=replace(self.options, reschedules=reschedules))
 
     def _require_loops(self) -> None:
