@@ -61,10 +61,10 @@ def as_array(value: Any, dtype: str) -> Array | None:
         if isinstance(value, np.ndarray | np.generic):
             return array
         with np.errstate(all="raise", under="ignore"):
-            converted = array.astype(dtype)
+            result = array.astype(dtype)
     except (ValueError, ArithmeticError):
         return None
-    return converted if converted.dtype.kind == "f" or np.array_equal(array, converted) else None
+    return result if result.dtype.kind == "f" or np.array_equal(array, result) else None
 
 
 def shape_text(shape: Iterable[Dim]) -> str:

@@ -10,7 +10,6 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
-from math import prod
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -26,7 +25,7 @@ from minitvm.errors import (
 )
 from minitvm.loops.names import Names, unused_name
 from minitvm.loops.scalars import Scalar, Var
-from minitvm.loops.statements import Kind
+from minitvm.loops.statements import Kind, check_steps
 from minitvm.loops.tensors import Load, Tensor, loads
 from minitvm.loops.traversal import post_order, reductions, substitute
 
@@ -222,10 +221,6 @@ class Schedule:
             (self.tile, MAX_TILE, "tile, which is the loops inside the reduction,"),
             (self.loops, MAX_STEPS, "loops"),
         ]:
-            if (steps := prod(loop.var.extent or 1 for loop in loops)) > limit:
-                raise LimitError(
-                    f"The {what} {[loop.var.name for loop in loops]} of {self.tensor.name} would "
-                    f"take {steps:,} steps, which is past the limit of {limit:,}."
-                )
+            check_steps([loop.var for loop in loops], limit, what, self.tensor.name)
         if len(self.loops) > MAX_LOOPS:
             raise LimitError(f"{self.tensor.name} is past the limit of {MAX_LOOPS} loops.")

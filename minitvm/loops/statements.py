@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, TypeAlias, get_args
 
+from minitvm.errors import LimitError
 from minitvm.loops.scalars import Scalar, Var
 from minitvm.loops.tensors import Tensor, loads
 
@@ -85,3 +87,12 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, For | If):
             yield from walk(statement.body)
+
+
+def check_steps(variables: Sequence[Var], limit: int, what: str, owner: str) -> None:
+    """Refuse some loops, one inside another, that would take too many steps together."""
+    if (steps := prod(var.extent or 1 for var in variables)) > limit:
+        raise LimitError(
+            f"The {what} {[var.name for var in variables]} of {owner} would "
+            f"take {steps:,} steps, which is past the limit of {limit:,}."
+        )

@@ -31,6 +31,7 @@ from minitvm.loops.statements import (
     If,
     Stage,
     Store,
+    check_steps,
     walk,
 )
 from minitvm.loops.tensors import Load, Tensor, check_dtype, loads, placeholder
@@ -130,11 +131,9 @@ def _verify_block(block: Any, ready: set[Tensor], written: set[Tensor], around: 
 def _verify_size(loops: list[For]) -> None:
     if len(loops) > MAX_LOOPS:
         raise LimitError(f"They are nested past the limit of {MAX_LOOPS} loops.")
-    written_out = [loop for loop in loops if loop.kind in ("unrolled", "vectorized")]
-    for some, limit in (written_out, MAX_LANES), (loops, MAX_STEPS):
-        if prod(loop.var.extent or 1 for loop in some) > limit:
-            names = [loop.var.name for loop in some]
-            raise LimitError(f"The loops {names} are past the limit of {limit:,} steps.")
+    written_out = [loop.var for loop in loops if loop.kind in ("unrolled", "vectorized")]
+    check_steps(written_out, MAX_LANES, "unrolled and vectorized loops", "a stage")
+    check_steps([loop.var for loop in loops], MAX_STEPS, "loops", "a stage")
 
 
 def _verify_formula(formula: Scalar, bound: set[Var], readable: set[Tensor]) -> None:
