@@ -1,24 +1,23 @@
 """Measure the back end beside its peers, and print the last tables of docs/performance.md.
 
 pip install -e ".[bench]"
-python benchmarks/machine_code.py [kernels] [resnet] [parts] [minilm]
+python benchmarks/machine_code.py [kernels] [overheads] [resnet] [parts] [minilm]
 """
 
 import runpy
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from peers import bare_matmuls, in_pytorch, in_tvm
 from threadpoolctl import threadpool_limits
-from timing import Rows, print_tables
+from timing import Rows, print_tables, seconds
 
 import minitvm as mt
 from minitvm import debug, loops, networks
-from minitvm.loops.kernel import size_in_bytes
 from minitvm.native import NativeCompiler, Options, Scheduler
 from minitvm.ops.layers import batch_matmul
 from minitvm.views.timing import best_times, ms
@@ -72,6 +71,18 @@ def kernels() -> Rows:
     )
 
 
+def overheads() -> Rows:
+    """What is left when the kernels have next to nothing to do."""
+    x = mt.var("x", shape=(1, 64))
+    chains = [reduce(lambda y, _: -y, range(length), x) for length in (1, 500)]
+    one, many = best_times(*[checked_runner(y, native(y, [])) for y in chains], rounds=200)
+    layers = reduce(lambda y, n: mt.nn.dense(y, mt.const(noise(64, 64) + n)), range(1000), x)
+    yield ["Work", "Takes"]
+    yield ["A run of one tiny kernel", f"{one * 1e6:.0f} µs"]
+    yield ["A run of 500", f"{many * 1e6:.0f} µs"]
+    yield ["Compiling 1,000 dense layers", f"{seconds(partial(native, layers)):.1f} s"]
+
+
 def resnet() -> Rows:
     mod = networks.resnet18()
     start = time.perf_counter()
@@ -97,7 +108,7 @@ def resnet() -> Rows:
     results = [b.tensor for b in plan.buffers if " " not in b.name]
     yield [
         "Its intermediate results, unplanned",
-        f"{sum(map(size_in_bytes, results)) / 1e6:.1f} MB",
+        f"{sum(x.size_in_bytes for x in results) / 1e6:.1f} MB",
     ]
     yield ["The same and the padded copies, as planned", f"{plan.size / 1e6:.1f} MB"]
 
@@ -172,4 +183,4 @@ def parts() -> Rows:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        print_tables({"kernels": kernels, "resnet": resnet, "parts": parts, "minilm": minilm})
+        print_tables({x.__name__: x for x in (kernels, overheads, resnet, parts, minilm)})

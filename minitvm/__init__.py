@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from minitvm import ir, ops, transform, vm
 from minitvm.errors import Error, EvaluationError, ParseError, TypeCheckError
+from minitvm.forks import late_import
 from minitvm.infer import infer_type
 from minitvm.interpreter import evaluate
 from minitvm.ir import *  # noqa: F403
@@ -38,14 +39,14 @@ ir.conveniences.HOOKS.update(
     dumps=dumps,
     excerpt=excerpt,
 )
-vm.compiler.TARGETS["llvm"] = lambda n: import_module("minitvm.native").default_compiler(threads=n)
+vm.compiler.TARGETS["llvm"] = lambda n: late_import("minitvm.native").default_compiler(threads=n)
 
 
 if not TYPE_CHECKING:  # Type checkers would take this to allow any name at all.
 
     def __getattr__(name: str) -> object:
         """Load the parts that need large libraries when they are first used, as in `mt.views`."""
-        if name in ("debug", "frontend", "lessons", "loops", "native", "networks", "views"):
+        if name in ("debug", "frontend", "lessons", "llm", "loops", "native", "networks", "views"):
             return import_module(f"minitvm.{name}")
         raise AttributeError(f"module 'minitvm' has no attribute {name!r}")
 

@@ -44,6 +44,12 @@ def take_inputs(
     ]
 
 
+def take_param(param: Var, values: Mapping[str, Any]) -> Value:
+    """Fetch the value of a parameter that was fixed when compiling."""
+    name = param.name_hint
+    return convert_input(values[name], param.type_annotation, f"params[{name!r}]")
+
+
 def convert_input(value: Any, wanted: Type | None, role: str) -> Value:
     """Make an input a value. Python's numbers take the dtype wanted, and an array keeps its own."""
     if isinstance(wanted, TupleType):

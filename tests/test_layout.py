@@ -10,9 +10,9 @@ import minitvm
 
 PACKAGE = Path(minitvm.__file__).parent
 ORDER = [
-    "errors", "arrays", "ir", "ops", "infer", "text", "transform", "runtime", "interpreter", "vm",
-    "loops", "native", "networks", "loco", "frontend", "budget", "views", "debug", "lessons",
-    "magic", "course", "__main__",
+    "errors", "forks", "arrays", "ir", "ops", "infer", "text", "transform", "runtime",
+    "interpreter", "vm", "loops", "native", "llm", "networks", "loco", "frontend", "budget",
+    "views", "debug", "lessons", "magic", "course", "__main__",
 ]  # fmt: skip
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -49,7 +49,7 @@ def test_no_files_import_one_another_in_a_circle():
 
 def test_the_loop_language_knows_nothing_of_relay():
     used = {layer(x) for module in FILES if layer(module) == "loops" for x in imports(module)}
-    assert used == {"errors", "arrays", "loops"}
+    assert used == {"errors", "forks", "arrays", "loops"}
 
 
 def test_the_debugging_tools_load_the_back_end_only_for_a_target():

@@ -53,7 +53,7 @@ def test_100_000_links_are_printed_parsed_run_and_freed(chain):
 )
 def test_every_stage_takes_long_chains_and_heavy_sharing(expr, value):
     mod = mt.IRModule.from_expr(expr())
-    assert len(PASSES) == 12
+    assert len(PASSES) == 13
     for each in PASSES:
         assert mt.evaluate(each()(mod), 1) == value
     assert mt.structural_equal(mt.parse(mod.astext()), mod)

@@ -17,7 +17,7 @@ def structural_equal(a: IRModule | Expr, b: IRModule | Expr) -> bool:
     """
     if isinstance(a, IRModule) and isinstance(b, IRModule):
         return a.keys() == b.keys() and all(structural_equal(a[name], b[name]) for name in a)
-    return isinstance(a, Expr) and isinstance(b, Expr) and _outline(a) == _outline(b)
+    return isinstance(a, Expr) and isinstance(b, Expr) and outline(a) == outline(b)
 
 
 def constant_key(constant: Constant) -> tuple[object, ...]:
@@ -30,7 +30,7 @@ def attrs_key(attrs: Mapping[str, object]) -> str:
     return repr(sorted(attrs.items()))
 
 
-def _outline(expr: Expr) -> list[object]:
+def outline(expr: Expr) -> tuple[object, ...]:
     """Describe the graph as a table, a row for each node, in which a child is its row number."""
     order = post_order(expr)
     bound = {var for node in order for var in binds(node)}
@@ -47,7 +47,7 @@ def _outline(expr: Expr) -> list[object]:
             names[node] = len(rows)
             children = [names[child] for child in node.children()]
             rows.append((type(node).__name__, details(node), *children))
-    return [*rows, names[expr]]
+    return (*rows, names[expr])
 
 
 def details(node: Expr) -> object:

@@ -15,7 +15,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from numpy.typing import ArrayLike
 
 from minitvm.arrays import Array, Dim
 from minitvm.errors import TypeCheckError, plural
+from minitvm.forks import cached_property
 from minitvm.ir.attrs import NO_ATTRS, Attrs, complete, python_signature
 from minitvm.ir.conveniences import HOOKS, Conveniences, require, set_field
 from minitvm.ir.patterns import Pattern

@@ -96,6 +96,7 @@ _VOCABULARY: dict[str, Any] = {
     "power": lambda a, b: raised(*np.array([a, b], np.result_type(a, b)))[()],
     "multiply_add": _multiply_add,
     "from_bits": lambda x: x.view(f"f{x.itemsize}"),
+    "prefetch": lambda x: x,
     "require": _require,
     "where": lambda condition, then, otherwise: then if condition else otherwise,
     "maximum": partial(_extreme, max, np.maximum),

@@ -1,8 +1,8 @@
 """A kernel: lowered loops, with the tensors that go in and come out."""
 
 from collections.abc import Sequence
+from ctypes import c_size_t
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Kernel:
 
     def launch(self, arrays: dict[Tensor, Array], log: list[Access] | None = None) -> None:
         """Do the checked run on arrays that are ready, one for each input and output."""
-        if (steps := sum(_steps(stage.body) for stage in self.stages)) > MAX_CHECKED_STEPS:
+        if (steps := sum(count_steps(stage.body) for stage in self.stages)) > MAX_CHECKED_STEPS:
             raise LimitError(
                 f"These loops take {steps:,} steps, and the checked run has a limit of "
                 f"{MAX_CHECKED_STEPS:,}. Use smaller shapes, or loops.build."
@@ -82,17 +82,18 @@ def _take_input(tensor: Tensor, value: Any) -> Array:
     if array is None or (array.shape, array.dtype.name) != (tensor.shape, tensor.dtype):
         found = f"{value!r:.60}" if array is None else array.dtype.name + shape_text(array.shape)
         raise EvaluationError(f"Expected the input {tensor}, found {found}.")
-    return row_by_row(array, tensor.dtype)
+    return row_by_row(array)
 
 
-def _steps(block: Block) -> int:
+def count_steps(block: Block) -> int:
+    """Count the statements that are carried out, if every guard holds."""
     total = 0
     for statement in block:
         match statement:
             case For(var, _, body):
-                total += 1 + var.extent * _steps(body)
+                total += 1 + var.extent * count_steps(body)
             case If(_, body):
-                total += _steps(body)
+                total += count_steps(body)
             case _:
                 total += 1
     return total
@@ -103,17 +104,27 @@ def _depth(block: Block) -> int:
     return max((_depth(x.body) + isinstance(x, For) for x in nested), default=0)
 
 
-def row_by_row(array: Array, dtype: str) -> Array:
+def row_by_row(array: Array) -> Array:
     """Return an array with no gaps between its elements. One that is strided or so is copied."""
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    flags = array.flags
+    is_ready = flags.c_contiguous and flags.aligned and array.dtype.isnative
+    return array if is_ready else array.astype(array.dtype.name, order="C")
 
 
-def size_in_bytes(tensor: Tensor) -> int:
-    """Return how much memory a tensor takes."""
-    return prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
+def padded_size(tensor: Tensor) -> int:
+    """Return a tensor's bytes, rounded up to whole cache lines."""
+    return -(-tensor.size_in_bytes // ALIGNMENT) * ALIGNMENT
+
+
+def address(array: Array) -> int:
+    """Return `array.ctypes.data`, five times as fast. A run asks for each input and result.
+
+    NumPy's C interface promises that an array keeps it straight after what any object has.
+    """
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def allocate(tensor: Tensor) -> Array:
     """Set memory aside for a tensor, starting on a cache line."""
-    memory = np.empty(size_in_bytes(tensor) + ALIGNMENT, "uint8")
-    return np.ndarray(tensor.shape, tensor.dtype, memory, -memory.ctypes.data % ALIGNMENT)
+    memory = np.empty(tensor.size_in_bytes + ALIGNMENT, np.uint8)
+    return np.ndarray(tensor.shape, tensor.dtype, memory, -address(memory) % ALIGNMENT)

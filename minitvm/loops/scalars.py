@@ -164,6 +164,7 @@ OPERATIONS = {
     "power": (2, "f"),
     # Only passes bring in the rest.
     "multiply_add": (3, "f"),  # `a * b + c`, which may be rounded once and not twice.
+    "prefetch": (1, "biuf"),  # Its operand, with a hint to the CPU.
     "copysign": (2, "f"),
     "from_bits": (1, "i"),  # The float that has the bits of an int32 or an int64.
 }

@@ -9,11 +9,14 @@ says nothing of the order in which the elements are computed: that is a schedule
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from math import prod
 from typing import Any, cast
+
+import numpy as np
 
 from minitvm.arrays import as_dtype, as_shape, check_size, shape_text
 from minitvm.errors import TypeCheckError, plural
+from minitvm.forks import cached_property
 from minitvm.loops.scalars import (
     INDEX,
     Reduce,
@@ -61,6 +64,11 @@ class Tensor:
     def reduction(self) -> Reduce | None:
         """The sum or maximum in the body, if there is one."""
         return None if self.body is None else next(iter(reductions(self.body)), None)
+
+    @cached_property
+    def size_in_bytes(self) -> int:
+        """How much memory it takes."""
+        return prod(self.shape) * np.dtype(self.dtype).itemsize
 
     @property
     def reduce_axes(self) -> tuple[Var, ...]:

@@ -1,18 +1,20 @@
 """From a fused group, at known shapes, to something that can be called on arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from minitvm import loops
 from minitvm.arrays import Array
 from minitvm.errors import Error
+from minitvm.forks import cached_property
 from minitvm.infer import expect
 from minitvm.ir import Constant, Function, TupleType, Type
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate, row_by_row
 from minitvm.loops.lowering import Lowering, computes
 from minitvm.loops.names import Names
+from minitvm.loops.statements import Stage
 from minitvm.loops.tensors import Inlined
 from minitvm.native.fusion import fuse
 from minitvm.native.schedules import Scheduler
@@ -38,32 +40,47 @@ class Options:
         return kernel if self.checked else loops.MachineCode(kernel, threads, cpu)
 
 
+class ConstantStage:
+    """A stage that reads only constants, as packing does. It runs once, and not in every run."""
+
+    def __init__(self, stage: Stage, options: Options) -> None:
+        self.loops = loops.Kernel("constant", stage.reads, (stage.tensor,), (stage,))
+        self.text, self.options = repr(self.loops), options
+
+    @cached_property
+    def code(self) -> loops.Kernel | loops.MachineCode:
+        """What runs it. If its result is there already, this is never made."""
+        return self.options.build(self.loops)
+
+
 class CompiledGroup:
-    """A group compiled for arguments of some `types`. `constants` are those known now, by place."""
+    """A group compiled for arguments of some `types`, of which those at some places are constant.
+
+    It holds none of their values, so equal layers of a network can share it.
+    """
 
     def __init__(
-        self,
-        name: str,
-        group: Function,
-        constants: Mapping[int, Array],
-        options: Options,
-        types: tuple[Type, ...],
+        self, group: Function, places: Iterable[int], options: Options, types: tuple[Type, ...]
     ) -> None:
         self.options = options
         args = [_placeholder(t, var.name_hint) for var, t in zip(group.params, types, strict=True)]
-        inner: dict[Constant, Tensor] = {}
-        self.params, self.result = leaves(tuple(args)), mapped(_stored, fuse(group, args, inner))
+        self.args, self.params = args, leaves(tuple(args))
+        self.inner: dict[Constant, Tensor] = {}
+        self.result = mapped(_stored, fuse(group, args, self.inner))
         # What a `?` let through, the real shapes may not.
         annotations = [*[var.type_annotation for var in group.params], group.ret_type]
         for wanted, found in zip(annotations, [*types, type_of(self.result)], strict=True):
             expect(wanted or found, found, "a kernel's argument or result")
-        self.known = {args[place]: data for place, data in constants.items()}
-        self.known |= {tensor: node.data for node, tensor in inner.items()}
+        self.known = {*[args[place] for place in places], *self.inner.values()}
 
-        inputs, outputs = [*self.params, *inner.values()], [*dict.fromkeys(leaves(self.result))]
+        inputs, outputs = (
+            [*self.params, *self.inner.values()],
+            [*dict.fromkeys(leaves(self.result))],
+        )
         self.schedules = self._schedules(inputs, outputs)
-        lowered = options.lowering.kernel(name, inputs, outputs, self.schedules.values())
-        self.loops = self._run_constant_stages(lowered)
+        lowered = options.lowering.kernel("kernel", inputs, outputs, self.schedules.values())
+        self.constant_stages: list[ConstantStage] = []
+        self.loops = self._without_constant_stages(lowered)
         self.code = options.build(self.loops)
 
     def _schedules(self, inputs: list[Tensor], outputs: list[Tensor]) -> dict[str, loops.Schedule]:
@@ -80,20 +97,18 @@ class CompiledGroup:
             schedules[name] = _own_schedule(reschedule, stages[name])
         return schedules
 
-    def _run_constant_stages(self, kernel: loops.Kernel) -> loops.Kernel:
-        """Run now each stage that reads only constants, as packing does. Return the others."""
-        later = []
+    def _without_constant_stages(self, kernel: loops.Kernel) -> loops.Kernel:
+        """Set the constant stages apart. What they make is an input of the others."""
+        later, inputs = [], list(kernel.inputs)
         for stage in kernel.stages:
-            if stage.tensor in kernel.outputs or not all(x in self.known for x in stage.reads):
+            if stage.tensor in kernel.outputs or not self.known.issuperset(stage.reads):
                 later.append(stage)
-                continue
-            self.known[stage.tensor] = allocate(stage.tensor)
-            alone = loops.Kernel(kernel.name, stage.reads, (stage.tensor,), (stage,))
-            self.options.build(alone).launch(self.known)
+            else:
+                self.constant_stages.append(ConstantStage(stage, self.options))
+                self.known.add(stage.tensor)
+                inputs.append(stage.tensor)
         read = {tensor for stage in later for tensor in stage.reads}
-        self.known = {tensor: data for tensor, data in self.known.items() if tensor in read}
-        inputs = dict.fromkeys([*[x for x in self.params if x in read], *self.known])
-        return replace(kernel, inputs=tuple(inputs), stages=tuple(later))
+        return replace(kernel, inputs=tuple(x for x in inputs if x in read), stages=tuple(later))
 
     def machine_code(self) -> loops.MachineCode:
         """Return the machine code, which a checked kernel has only for reading."""
@@ -102,11 +117,10 @@ class CompiledGroup:
         scheduler = self.options.scheduler
         return loops.MachineCode(self.code, scheduler.threads, scheduler.cpu)
 
-    def __call__(self, args: Sequence[Value], planned: Mapping[Tensor, Array]) -> Value:
-        """Run on arguments of the right types. What has no `planned` array gets a new one."""
-        arrays = {**self.known, **planned}
-        for tensor, arg in zip(self.params, leaves(tuple(args)), strict=True):
-            arrays[tensor] = row_by_row(arg, tensor.dtype)
+    def __call__(self, args: Sequence[Value], ready: Mapping[Tensor, Array]) -> Value:
+        """Run on arguments of the right types. What has no `ready` array gets a new one."""
+        arrays = dict(zip(self.params, map(row_by_row, leaves(tuple(args))), strict=True))
+        arrays |= ready
         arrays |= {
             s.tensor: allocate(s.tensor) for s in self.loops.stages if s.tensor not in arrays
         }

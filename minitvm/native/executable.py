@@ -1,19 +1,23 @@
 """An executable whose kernels are machine code, and which reuses its memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minitvm.arrays import Array
-from minitvm.errors import Error, suggest
+from minitvm.errors import Error, EvaluationError, suggest
+from minitvm.forks import cached_property
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate
-from minitvm.native.kernels import NativeKernel, NewSchedule
+from minitvm.native.constants import Constants
+from minitvm.native.kernels import SHAPES_KEPT, NativeKernel, NewSchedule
 from minitvm.native.plan import MemoryPlan, Planner
-from minitvm.native.profiling import Profile, measure
+from minitvm.native.profiling import Profile, measure, measure_machine
+from minitvm.native.rehearsal import Rehearsal
+from minitvm.native.straight_line import StraightLine, is_straight_line
 from minitvm.ops.apply import Value
 from minitvm.vm.machine import Executable, KernelRunner, Machine, Site
 
@@ -27,7 +31,9 @@ class NativeExecutable(Executable):
 
     sites: Mapping[str, Mapping[int, NativeKernel]]
     planner: Planner
-    _spare: list[Memory] = field(default_factory=list, init=False)
+    constants: Constants
+    _blocks: list[Array] = field(default_factory=list, init=False)  # Those that no run is using.
+    _lines: dict[Hashable, StraightLine] = field(default_factory=dict, init=False)
 
     @cached_property
     def plan(self) -> MemoryPlan:
@@ -63,25 +69,61 @@ class NativeExecutable(Executable):
 
     def run(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Value:
         """Run `main`. Runs that are under way at the same time each have their own memory."""
+        # Arrays like those of an earlier run need no second check.
+        if inputs or not (line := self._lines.get(_signature(args))):
+            args = tuple(self.take_inputs(args, inputs))
+            line = self._straight_line(args)
+        block = self._block(line.block_size if line else self.plan.size)
         try:
-            memory = self._spare.pop()
-        except IndexError:
-            memory = self.new_memory()
-        result = Machine(self, args, inputs, self.kernel_runner(memory)).finish()
-        self._spare.append(memory)
+            result = line.run(block, args) if line else self._run_machine(block, args)
+        except EvaluationError:
+            if line:  # The VM stops at the same fault, and can say where that is in the program.
+                Machine(self, args, None).finish()
+            raise
+        self._blocks.append(block)
         return result
+
+    def _run_machine(self, block: Array, args: Sequence[Value]) -> Value:
+        return Machine(self, args, None, self.kernel_runner(self.new_memory(block))).finish()
 
     def profile(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Profile:
         """Run `main` several times, for about a second, and return the time of each kernel."""
-        return measure(
-            lambda run_kernel: Machine(self, args, inputs, run_kernel).finish(),
+        args = tuple(self.take_inputs(args, inputs))
+        self.run(*args)
+        if line := self._straight_line(args):
+            return measure(line.calls, partial(line.timed_run, self._block(line.block_size), args))
+        return measure_machine(
+            lambda run_kernel: Machine(self, args, None, run_kernel).finish(),
             self.kernel_runner(self.new_memory()),
             lambda site: self.sites[site.function.name][site.number].name,
         )
 
-    def new_memory(self) -> Memory:
-        """Set aside a block, and lay the plan's arrays out in it, for `kernel_runner`."""
-        block, memory = allocate(Tensor("block", (self.plan.size,), "uint8")), Memory()
+    def _straight_line(self, args: tuple[Value, ...]) -> StraightLine | None:
+        """Return the launch for inputs of these shapes, unless they need the VM's loop."""
+        main, kernels, key = self.functions["main"], self.sites["main"], _signature(args)
+        if (line := self._lines.get(key)) or not is_straight_line(main, kernels):
+            return line
+        try:
+            rehearsal = Rehearsal(self, kernels, args)
+        except Error:
+            return None  # The VM will meet the same fault, and show it with the real values.
+        line = StraightLine(rehearsal, self.planner.plan(main, rehearsal.kernels), self.constants)
+        for old in list(self._lines)[: 1 - SHAPES_KEPT]:
+            self._lines.pop(old, None)
+        return self._lines.setdefault(key, line)
+
+    def _block(self, size: int) -> Array:
+        """Take a block that no run is using, or else make one."""
+        try:
+            if len(block := self._blocks.pop()) >= size:
+                return block
+        except IndexError:
+            pass
+        return allocate(Tensor("block", (size,), "uint8"))
+
+    def new_memory(self, block: Array | None = None) -> Memory:
+        """Lay the plan's arrays out in a block, for `kernel_runner`."""
+        block, memory = self._block(self.plan.size) if block is None else block, Memory()
         for buffer in self.plan.buffers:
             array = np.ndarray(buffer.tensor.shape, buffer.tensor.dtype, block, buffer.offset)
             memory.setdefault(buffer.first, {})[buffer.tensor] = array
@@ -97,3 +139,10 @@ class NativeExecutable(Executable):
             return kernel.run(args, planned, partial(with_numpy, site))
 
         return run
+
+
+def _signature(args: Any) -> Hashable:
+    """Sum up the shapes and dtypes of arrays in nested tuples."""
+    if type(args) is np.ndarray:
+        return args.shape, args.dtype
+    return tuple(map(_signature, args)) if type(args) is tuple else None

@@ -1,20 +1,24 @@
 """What one `invoke_packed` runs: machine code, or else a view of its argument, or else NumPy."""
 
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from operator import methodcaller
+from typing import NamedTuple
 
 from minitvm.arrays import Array
 from minitvm.errors import Error, LimitError
 from minitvm.infer import infer_type
 from minitvm.ir import Function, Op, Type, Var, post_order
+from minitvm.ir.equality import outline
 from minitvm.ir.traversal import calls
 from minitvm.ir.types import is_static
 from minitvm.loops import Kernel, Schedule, Tensor
 from minitvm.loops.schedule import Step
 from minitvm.native.building import CompiledGroup, Options, Reschedule
 from minitvm.native.computes import RESHAPES
+from minitvm.native.constants import Constants
 from minitvm.native.fusion import obstacle
 from minitvm.ops.apply import Value, type_of
 
@@ -25,15 +29,29 @@ SHAPES_KEPT = 64
 """How many compiled versions a kernel with a `?` in its type remembers."""
 
 
+class Version(NamedTuple):
+    """A kernel for one set of shapes: code that it may share, and what is its own."""
+
+    compiled: CompiledGroup
+    constants: dict[Tensor, Array]
+    loops: Kernel
+
+
 @dataclass(eq=False, repr=False)
 class NativeKernel:
-    """One fused group. `fallback` is the reason, if there is one, for which it stays with NumPy."""
+    """One fused group. `fallback` is the reason, if there is one, for which it stays with NumPy.
+
+    `keys` has the key of each constant argument, by its place. The last two fields are shared by
+    an executable's kernels: `builders` has, for each different group, what compiles it.
+    """
 
     name: str
     group: Function
     arg_types: tuple[Type, ...]
-    constants: Mapping[int, Array]
+    keys: Mapping[int, Hashable]
     options: Options
+    constants: Constants
+    builders: dict[Hashable, Callable[[tuple[Type, ...]], CompiledGroup]]
 
     def __post_init__(self) -> None:
         params, types = self.group.params, infer_type(self.group)
@@ -44,16 +62,33 @@ class NativeKernel:
         self.is_view = bool(steps) and all(calls(step, *RESHAPES) for step in steps)
         self.is_static = all(map(is_static, [*self.arg_types, *[types[x] for x in params]]))
         self.fallback = None if self.is_view else next(obstacles, None)
-        self._latest: CompiledGroup | None = None
-        build = partial(CompiledGroup, self.name, self.group, self.constants, self.options)
-        self._build = lru_cache(SHAPES_KEPT)(build)
+        self.latest: Version | None = None
+        self._version = lru_cache(SHAPES_KEPT)(
+            partial(_version, self.name, self._builder(), self.constants, self.keys)
+        )
         if self.is_static and not self.is_view and not self.fallback:
             try:
-                self._latest = self._build(self.arg_types)
+                self.latest = self._version(self.arg_types)
             except LimitError as error:
                 if self.options.reschedules or self.options.checked:
                     raise  # Somebody wants to see these very loops run.
                 self.fallback = error.message.rstrip(".")
+
+    def _builder(self) -> Callable[[tuple[Type, ...]], CompiledGroup]:
+        """Find what compiles this group for given types. An equal group may have done so before."""
+        options = self.options
+        if not self.is_static:
+            options = replace(options, scheduler=options.scheduler.for_any_shape())
+        build = lru_cache(SHAPES_KEPT)(partial(CompiledGroup, self.group, [*self.keys], options))
+        names = tuple(var.name_hint for var in self.group.params)
+        key = (outline(self.group), names, tuple(self.keys), self.is_static)
+        return self.builders.setdefault(key, build)
+
+    def for_types(self, types: tuple[Type, ...]) -> "NativeKernel":
+        """Return a copy in which each `?` is settled, by the types of the arguments that came."""
+        settled = copy.copy(self)
+        settled.latest, settled.is_static = self._version(types), True
+        return settled
 
     def run(
         self,
@@ -65,9 +100,8 @@ class NativeKernel:
         if self.is_view or self.fallback:
             return with_numpy(args)
         try:
-            compiled = self.compiled if self.is_static else self._build(tuple(map(type_of, args)))
-            self._latest = compiled
-            return compiled(args, planned)
+            self.latest = version = self._version(tuple(map(type_of, args)))
+            return version.compiled(args, {**version.constants, **planned})
         except Error:
             with_numpy(args)  # If a shape or an index is at fault, the interpreter says which.
             raise
@@ -75,7 +109,7 @@ class NativeKernel:
     def with_schedule(self, new: NewSchedule, stage: str | None = None) -> "NativeKernel":
         """Return this kernel with another schedule for one stage, by default for its result."""
         self._require_loops()
-        if isinstance(new, Schedule) and stage is None and self._latest:
+        if isinstance(new, Schedule) and stage is None and self.latest:
             # It goes back to the stage that it came from, be that of this kernel or of a copy.
             alike = {x: s for x, s in self.schedules.items() if repr(s.tensor) == repr(new.tensor)}
             stage = max(reversed(alike), key=lambda x: alike[x].tensor is new.tensor, default=None)
@@ -88,7 +122,9 @@ class NativeKernel:
         reschedule = steps if callable(steps) else methodcaller("replay", tuple(steps))
         others = [pair for pair in self.options.reschedules if pair[0] != stage]
         reschedules = (*others, (stage, reschedule))
-        return replace(self, options=replace(self.options, reschedules=reschedules))
+        options = replace(self.options, reschedules=reschedules)
+        constants = Constants(self.constants.fetch, self.constants.kept)  # Its copies go with it.
+        return replace(self, options=options, constants=constants, builders={})
 
     def _require_loops(self) -> None:
         if self.is_view or self.fallback:
@@ -96,17 +132,17 @@ class NativeKernel:
             raise Error(f"{self.name} has no loops: {why}.")
 
     @property
-    def compiled(self) -> CompiledGroup:
+    def version(self) -> Version:
         """The kernel for the shapes in its type or, where those hold a `?`, for the last run's."""
         self._require_loops()
-        if self._latest is None:
+        if self.latest is None:
             raise Error(f"{self.name} has a ? in its type, so it has no loops until it has run.")
-        return self._latest
+        return self.latest
 
     @property
     def schedules(self) -> dict[str, Schedule]:
         """The schedule of each stage, by its name. A packed copy's follows from its reader's."""
-        return dict(self.compiled.schedules)
+        return dict(self.version.compiled.schedules)
 
     @property
     def schedule(self) -> Schedule:
@@ -116,17 +152,30 @@ class NativeKernel:
     @property
     def loops(self) -> Kernel:
         """Its loops, which print as Python."""
-        return self.compiled.loops
+        return self.version.loops
 
     @property
     def llvm(self) -> str:
         """Its loops as LLVM's text."""
-        return self.compiled.machine_code().llvm
+        return self.version.compiled.machine_code().llvm
 
     @property
     def assembly(self) -> str:
         """The instructions that LLVM chose for it."""
-        return self.compiled.machine_code().assembly
+        return self.version.compiled.machine_code().assembly
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
+
+
+def _version(
+    name: str,
+    build: Callable[[tuple[Type, ...]], CompiledGroup],
+    constants: Constants,
+    keys: Mapping[int, Hashable],
+    types: tuple[Type, ...],
+) -> Version:
+    compiled = build(types)
+    return Version(
+        compiled, constants.arrays_for(compiled, keys), replace(compiled.loops, name=name)
+    )

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from minitvm.loops import Tensor
-from minitvm.loops.kernel import ALIGNMENT, size_in_bytes
+from minitvm.loops.kernel import padded_size
 from minitvm.native.kernels import NativeKernel
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Register, VMFunction
@@ -36,7 +36,7 @@ class Buffer:
     @property
     def size(self) -> int:
         """Its bytes, rounded up to whole cache lines."""
-        return -(-size_in_bytes(self.tensor) // ALIGNMENT) * ALIGNMENT
+        return padded_size(self.tensor)
 
 
 @dataclass(frozen=True, repr=False)

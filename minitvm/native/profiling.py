@@ -20,13 +20,18 @@ RUNS = range(3, 31)
 _HEADER = ("Kernel", "Shapes", "Time", "Share")
 
 
+Shapes = tuple[tuple[int, ...], ...]
+KernelCall = tuple[str, Shapes, Shapes]
+"""A kernel's name, and the shapes of its arguments and of its results."""
+
+
 class KernelTime(NamedTuple):
     """One kernel's `seconds` in a run, over all its `calls`. The shapes are the last call's."""
 
     name: str
     calls: int
-    arg_shapes: tuple[tuple[int, ...], ...]
-    result_shapes: tuple[tuple[int, ...], ...]
+    arg_shapes: Shapes
+    result_shapes: Shapes
     seconds: float
     share: float
 
@@ -69,43 +74,60 @@ def _describe(kernel: KernelTime, most: int) -> tuple[str, str]:
     return kernel.name + times, f"{', '.join(args)} → {', '.join(results)}"
 
 
-def measure(
-    run: Callable[[KernelRunner], object], run_kernel: KernelRunner, name: Callable[[Site], str]
-) -> Profile:
-    """Time each kernel within whole runs, so that it finds the caches as a real run leaves them.
+def describe(name: str, args: Sequence[Value], result: Value) -> KernelCall:
+    """Note the shapes in one call of a kernel."""
+    return name, tuple(map(np.shape, leaves(tuple(args)))), tuple(map(np.shape, leaves(result)))
 
-    A first run, which may compile and has to touch new memory, is not counted. Of the others we
-    take each kernel's median, which one slow spell of the machine does not move.
+
+def measure(
+    calls: Sequence[KernelCall], run: Callable[[], tuple[float, Sequence[float]]]
+) -> Profile:
+    """Sum up some runs. Each returns its seconds, and those of each of the `calls`.
+
+    Kernels are timed within whole runs, so that they find the caches as a real run leaves them.
+    A first run, which has to touch new memory, is not counted. Of the others we take each kernel's
+    median, which one slow spell of the machine does not move.
     """
-    shapes, calls = {}, Counter[str]()
     spent: list[dict[str, float]] = []  # For each run, the seconds of each kernel.
     overheads = []
-
-    def described(site: Site, args: Sequence[Value]) -> Value:
-        result = run_kernel(site, args)
-        shapes[name(site)] = _shapes(tuple(args)), _shapes(result)
-        calls[name(site)] += 1
-        return result
-
-    def timed(site: Site, args: Sequence[Value]) -> Value:
-        start = time.perf_counter()
-        result = run_kernel(site, args)
-        spent[-1][name(site)] += time.perf_counter() - start
-        return result
-
-    run(described)
+    run()
     deadline = time.perf_counter() + 1
     while len(spent) < RUNS[0] or (len(spent) < RUNS[-1] and time.perf_counter() < deadline):
+        whole, parts = run()
         spent.append(defaultdict(float))
-        start = time.perf_counter()
-        run(timed)
-        overheads.append(time.perf_counter() - start - sum(spent[-1].values()))
+        for (name, _, _), part in zip(calls, parts, strict=True):
+            spent[-1][name] += part
+        overheads.append(whole - sum(parts))
 
-    seconds = {kernel: median(each[kernel] for each in spent) for kernel in calls}
+    counts, shapes = Counter(name for name, _, _ in calls), {x[0]: x[1:] for x in calls}
+    seconds = {kernel: median(each[kernel] for each in spent) for kernel in counts}
     total = median(overheads) + sum(seconds.values())
-    kernels = [KernelTime(x, calls[x], *shapes[x], t, t / total) for x, t in seconds.items()]
+    kernels = [KernelTime(x, counts[x], *shapes[x], t, t / total) for x, t in seconds.items()]
     return Profile(sorted(kernels, key=lambda kernel: -kernel.seconds), median(overheads))
 
 
-def _shapes(value: Value) -> tuple[tuple[int, ...], ...]:
-    return tuple(np.shape(array) for array in leaves(value))
+def measure_machine(
+    run: Callable[[KernelRunner], object], run_kernel: KernelRunner, name: Callable[[Site], str]
+) -> Profile:
+    """Profile a program that needs the VM's loop, by timing each kernel as the VM calls it."""
+    calls: list[KernelCall] = []
+
+    def described(site: Site, args: Sequence[Value]) -> Value:
+        result = run_kernel(site, args)
+        calls.append(describe(name(site), args, result))
+        return result
+
+    def timed_run() -> tuple[float, list[float]]:
+        def timed(site: Site, args: Sequence[Value]) -> Value:
+            start = time.perf_counter()
+            result = run_kernel(site, args)
+            parts.append(time.perf_counter() - start)
+            return result
+
+        parts: list[float] = []
+        start = time.perf_counter()
+        run(timed)
+        return time.perf_counter() - start, parts
+
+    run(described)
+    return measure(calls, timed_run)

@@ -1,5 +1,6 @@
 """The default schedules: a few rules, which look at a compute's shapes and the CPU's registers."""
 
+import copy
 from collections.abc import Container, Sequence
 from math import ceil, prod
 
@@ -11,8 +12,8 @@ from minitvm.loops.scalars import Apply, Reduce
 from minitvm.loops.tensors import loads
 from minitvm.loops.traversal import post_order
 
-WORTH_THREADS = 1_000_000
-"""Steps below which waking another thread takes longer than it saves."""
+WORTH_THREADS = 50_000
+"""Steps below which sharing a loop, and waiting for the other threads, costs more than it saves."""
 
 PARTIAL_SUMS = 16
 """Lanes of a vectorized reduction. It is the same for every CPU, and so is the rounding."""
@@ -21,8 +22,16 @@ PARTIAL_SUMS = 16
 class Scheduler:
     """Chooses the loops of each compute."""
 
+    shapes_vary = False
+
     def __init__(self, threads: int = 1, cpu: str | None = None) -> None:
         self.threads, self.cpu = check_threads(threads), find_cpu(cpu)
+
+    def for_any_shape(self) -> "Scheduler":
+        """Return a copy for a kernel with a `?`, which packs a constant alike for any shape."""
+        scheduler = copy.copy(self)
+        scheduler.shapes_vary = True
+        return scheduler
 
     def schedule(self, tensor: Tensor, constants: Container[Tensor]) -> Schedule:
         """Tile a matrix product or a convolution, and vectorize anything else."""
@@ -84,9 +93,16 @@ class Scheduler:
         if not columns:
             return None
         column, lanes = columns[-1], self.lanes(tensor)
-        height, vectors = self.tile_shape(
-            axes[rows[-1]].extent if rows else 1, ceil(axes[column].extent / lanes)
-        )
+        count, across = axes[rows[-1]].extent if rows else 1, ceil(axes[column].extent / lanes)
+        height, vectors = self.tile_shape(count, across)
+        if self.shapes_vary and weight.tensor in constants:
+            # The width decides how weights are packed. That for four rows serves one, or many.
+            vectors = self.tile_shape(4, across)[1]
+            height = _even_share(count, (self.cpu.registers - vectors - 1) // vectors)
+        # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
+        packs = weight.tensor in constants or count > height
+        if not packs and (by_rows := self.along_rows(schedule)):
+            return by_rows
         schedule = schedule.split(column, vectors * lanes).split(f"{column}_inner", lanes)
         outer = [*weighted, *[name for name in axes if name not in weighted]]
         tile = [f"{column}_inner_outer", f"{column}_inner_inner"]
@@ -97,8 +113,8 @@ class Scheduler:
         for name in tile[:-1]:
             schedule = schedule.unroll(name)
         schedule = schedule.vectorize(tile[-1])
-        # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
-        return schedule.pack(weight.tensor) if rows or weight.tensor in constants else schedule
+        in_order = flat_index(weight.tensor.shape, weight.args).terms.get(axes[column]) == 1
+        return schedule.pack(weight.tensor) if packs or (rows and not in_order) else schedule
 
     def tile_shape(self, rows: int, vectors: int) -> tuple[int, int]:
         """Choose how many of a result's rows, and how many vectors of its columns, a tile takes.
@@ -119,12 +135,13 @@ class Scheduler:
         )
 
     def threaded(self, schedule: Schedule) -> Schedule:
-        """Share out the outermost loop that gives every thread about the same work."""
-        if self.threads > 1 and prod(x.var.extent for x in schedule.loops) >= WORTH_THREADS:
-            for loop in schedule.loops:
-                is_fair = loop.var.extent % self.threads == 0 or loop.var.extent > 4 * self.threads
-                if is_fair and loop.kind == "range" and loop not in schedule.inner:
-                    return schedule.parallel(loop.var.name)
+        """Share out the outermost loop that gives every thread about the same work, if any does."""
+        outer = [x.var for x in schedule.loops if x.kind == "range" and x not in schedule.inner]
+        uneven = [var for var in outer if var.extent > 1]
+        fair = [x for x in uneven if x.extent % self.threads == 0 or x.extent > 4 * self.threads]
+        is_long = prod(x.var.extent for x in schedule.loops) >= WORTH_THREADS
+        if self.threads > 1 and is_long and uneven:
+            return schedule.parallel((fair or uneven)[0].name)
         return schedule
 
 

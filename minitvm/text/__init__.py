@@ -3,16 +3,18 @@
 import os
 from functools import cache
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING
 
+from minitvm import forks
 from minitvm.errors import MAX_TEXT_LENGTH, ParseError
 from minitvm.ir import IRModule
 
 if TYPE_CHECKING:
     from minitvm.text.parser import Parser
 
-_one_at_a_time = Lock()
+_one_at_a_time = RLock()
+forks.LOCKS.append(_one_at_a_time)
 
 
 @cache

@@ -9,12 +9,14 @@ from minitvm.transform.fold_scale_axis import FoldScaleAxis
 from minitvm.transform.fuse_ops import FuseOps
 from minitvm.transform.inline_primitives import InlinePrimitives
 from minitvm.transform.lambda_lift import LambdaLift
+from minitvm.transform.narrow_weights import KeepWeightsNarrow
 from minitvm.transform.simplify_expr import SimplifyExpr
 from minitvm.transform.simplify_inference import SimplifyInference, SimplifyInferenceSafely
 from minitvm.transform.unused_functions import RemoveUnusedFunctions
 
 __all__ = [
     "DeadCodeElimination", "EliminateCommonSubexpr", "FoldConstant", "FoldScaleAxis", "FuseOps",
-    "InlinePrimitives", "LambdaLift", "Pass", "RemoveUnusedFunctions", "Sequential",
-    "SimplifyExpr", "SimplifyInference", "SimplifyInferenceSafely", "ToANormalForm", "as_pass",
+    "InlinePrimitives", "KeepWeightsNarrow", "LambdaLift", "Pass", "RemoveUnusedFunctions",
+    "Sequential", "SimplifyExpr", "SimplifyInference", "SimplifyInferenceSafely", "ToANormalForm",
+    "as_pass",
 ]  # fmt: skip

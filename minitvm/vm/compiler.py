@@ -1,10 +1,10 @@
 """From a module to bytecode. Every value gets a register of its own."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from minitvm import transform
-from minitvm.errors import Error
+from minitvm.errors import Error, suggest
 from minitvm.infer import infer_type
 from minitvm.ir import (
     Call,
@@ -16,6 +16,7 @@ from minitvm.ir import (
     IRModule,
     Let,
     Op,
+    TensorType,
     Tuple,
     TupleGetItem,
     Var,
@@ -29,6 +30,7 @@ from minitvm.vm.bytecode import Goto, GotoUnless, Instruction, Move, Register, V
 from minitvm.vm.machine import Executable
 
 Passes = Iterable[PassLike] | None
+Params = Mapping[str, Any] | None
 
 TARGETS: dict[str, Callable[[int], "Compiler"]] = {}
 """For each back end, what makes its compiler for a number of threads."""
@@ -49,20 +51,20 @@ def default_passes() -> list[transform.Pass]:
     ]
 
 
-@overload
-def compile(mod: IRModule | Expr, passes: Passes = None, *, target: None = None) -> Executable: ...
-@overload
 def compile(
-    mod: IRModule | Expr, passes: Passes = None, *, target: str, threads: int = 1
-) -> Any: ...
-def compile(
-    mod: IRModule | Expr, passes: Passes = None, *, target: str | None = None, threads: int = 1
-) -> Executable:
-    """Run the passes, by default `default_passes()`, and turn the result into bytecode.
+    mod: IRModule | Expr,
+    passes: Passes = None,
+    *,
+    target: str | None = None,
+    threads: int = 1,
+    params: Params = None,
+) -> Any:
+    """Run the passes, by default `default_passes()`, and turn the result into an `Executable`.
 
     Its kernels are NumPy calls. With `target="llvm"` they are machine code, on `threads` threads.
+    `params` fixes some parameters of `main` by name, such as weights. A run takes only the others.
     """
-    return compiler_for(target, threads).compile(mod, passes)
+    return compiler_for(target, threads).compile(mod, passes, params)
 
 
 def compiler_for(target: str | None, threads: int = 1) -> "Compiler":
@@ -74,10 +76,22 @@ def compiler_for(target: str | None, threads: int = 1) -> "Compiler":
     return TARGETS[target](threads)
 
 
+def _checked_params(mod: IRModule, params: Mapping[str, Any]) -> Mapping[str, Any]:
+    types = {x.name_hint: x.type_annotation for x in mod["main"].params} if params else {}
+    for name in params:
+        if name not in types:
+            raise Error(f"@main has no parameter {name!r}.{suggest(str(name), types)}")
+        if not isinstance(found := types[name], TensorType) or None in found.shape:
+            raise Error(f"Only a tensor with no ? can be among params, but %{name} is {found}.")
+    return params
+
+
 class Compiler:
     """Compiles one function at a time, adding instructions to `code`."""
 
-    def compile(self, mod: IRModule | Expr, passes: Passes = None) -> Executable:
+    def compile(
+        self, mod: IRModule | Expr, passes: Passes = None, params: Params = None
+    ) -> Executable:
         """Check the module, run the passes, and compile each function."""
         mod = as_module(mod)
         infer_type(mod)
@@ -88,7 +102,7 @@ class Compiler:
         self.pending = [(name, function, function.params) for name, function in mod.items()]
         # The list grows as we meet functions that are used as values.
         functions = {entry[0]: self.compile_function(*entry) for entry in self.pending}
-        return Executable(functions, mod)
+        return Executable(functions, mod, params=_checked_params(mod, params or {}))
 
     def compile_function(self, name: str, source: Function, params: tuple[Var, ...]) -> VMFunction:
         """Compile a function, whose parameters take the first registers."""

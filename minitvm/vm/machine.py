@@ -1,7 +1,7 @@
 """The virtual machine (VM): a loop that carries out one instruction after another."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from minitvm.errors import MAX_CALL_DEPTH, EvaluationError
@@ -9,7 +9,7 @@ from minitvm.interpreter import Interpreter
 from minitvm.ir import Call, Function, IRModule, Op
 from minitvm.ir.blame import blame
 from minitvm.ops.apply import Value, call_value
-from minitvm.runtime import ENDLESS, check_value, take_inputs
+from minitvm.runtime import ENDLESS, check_value, take_inputs, take_param
 from minitvm.vm import bytecode
 from minitvm.vm.bytecode import Register, VMFunction
 
@@ -36,10 +36,14 @@ KernelRunner = Callable[[Site, Sequence[Value]], Value]
 
 @dataclass(frozen=True, repr=False)
 class Executable:
-    """Bytecode for each function, and the module that it was made from, after the passes."""
+    """Bytecode for each function, and the module that it was made from, after the passes.
+
+    `params` has the values of those parameters of `main` that were fixed when it was compiled.
+    """
 
     functions: Mapping[str, VMFunction]
     mod: IRModule
+    params: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.functions.values()))
@@ -47,6 +51,11 @@ class Executable:
     def run(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Value:
         """Run `main` on inputs given by position or by name. Return an array, or a tuple."""
         return Machine(self, args, inputs).finish()
+
+    def take_inputs(self, args: Sequence[Any], inputs: Mapping[str, Any] | None) -> list[Value]:
+        """Check what is given for the parameters of `main` that are not among `params`."""
+        free = [x for x in self.mod["main"].params if x.name_hint not in self.params]
+        return take_inputs(free, args, inputs)
 
     def kernel_runner(self) -> KernelRunner:
         """Return what runs the kernels. Here it is NumPy, and in `native/` it is machine code."""
@@ -105,7 +114,10 @@ class Machine:
         self.run_kernel = run_kernel or executable.kernel_runner()
         self.stack: list[Frame] = []
         self.result: Value = None
-        self.enter("main", take_inputs(executable.mod["main"].params, args, inputs), -1)
+        given, fixed = iter(executable.take_inputs(args, inputs)), executable.params
+        params = executable.mod["main"].params
+        values = [take_param(x, fixed) if x.name_hint in fixed else next(given) for x in params]
+        self.enter("main", values, -1)
 
     def enter(self, name: str, args: Sequence[Value], return_to: Register) -> None:
         """Start a call, whose result will go to one of the caller's registers."""

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from minitvm import loops
-from minitvm.loops.llvm import machine_code
+from minitvm.loops.llvm import loading
 from minitvm.loops.llvm.cpus import find_cpu, llvm
 
 
@@ -38,7 +38,7 @@ def test_llvm_s_objects_are_all_freed_and_the_context_last(monkeypatch):
     freed, kinds = [], [llvm().NewPassManager, llvm().ExecutionEngine, llvm().ContextRef]
     for kind in kinds:
         record(kind)
-    loaded = machine_code._Loaded("define void @f() { ret void }", find_cpu("host"))
+    loaded = loading.Loaded("define void @f() { ret void }", find_cpu("host"))
     loaded.cycle = loaded
     assert loaded.address("f")
     del loaded

@@ -155,7 +155,7 @@ def test_the_checked_run_of_random_programs():
 def test_a_network(threads, cpu):
     x = tensor(1, 16, 30, 30)
     wide = mt.nn.conv2d(x, weight(Random(0), (70, 16, 3, 3), "float32"))
-    for mod in wide, networks.small_convnet():
+    for mod in wide, networks.small_convnet(), (narrow := mt.nn.softmax(tensor(30, 30))):
         executable, args = (
             mt.vm.compile(mod, target="llvm", threads=threads),
             debug.random_inputs(mod),
@@ -164,4 +164,4 @@ def test_a_network(threads, cpu):
         is_shared = any(
             "parallel" in repr(k.loops) for k in executable.kernels.values() if not k.is_view
         )
-        assert is_shared == (threads > 1 and mod is wide)
+        assert is_shared == (threads > 1 and mod is not narrow)

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from minitvm import forks
 from minitvm.errors import Error
 
 _ARM = ("aarch64", "arm64")
@@ -20,7 +21,7 @@ class Cpu:
     name: str
     flags: str  # Such as "+avx2,-avx512f".
 
-    @cached_property
+    @forks.cached_property
     def features(self) -> frozenset[str]:
         """The extensions that are switched on."""
         return frozenset(flag[1:] for flag in self.flags.split(",") if flag.startswith("+"))
@@ -48,13 +49,15 @@ class Cpu:
 @cache
 def llvm() -> Any:
     """Load LLVM. Only machine code needs it, so the rest works where it cannot be installed."""
-    try:
-        from llvmlite import binding
-    except ImportError:
-        raise Error(
-            "Machine code needs llvmlite, which is not installed. It has wheels for Linux, for "
-            "Windows on x86-64 and for Macs with Apple's chips."
-        ) from None
+    with forks.IMPORTING:
+        try:
+            from llvmlite import binding
+        except ImportError:
+            raise Error(
+                "Machine code needs llvmlite, which is not installed. It has wheels for Linux, for "
+                "Windows on x86-64 and for Macs with Apple's chips."
+            ) from None
+        forks.LOCKS.append(binding.ffi.lib._lock)  # It holds this during each call of LLVM.
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     return binding

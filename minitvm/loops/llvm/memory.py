@@ -14,6 +14,10 @@ NEAR = range(2, 5)
 """Strides at which it is quicker to load the whole stretch, and then pick out what we need."""
 
 
+AHEAD = 8_192
+"""Bytes that a core can read in the time that main memory takes to answer, with some to spare."""
+
+
 class Place(NamedTuple):
     """Some elements of an array. Lane n's is at `offset + n * stride`, or `offset` is a vector."""
 
@@ -59,6 +63,14 @@ def load(out: Writer, place: Place) -> Value:
     name = "load" if stride == 1 else "gather"
     call = f"call {result} @llvm.masked.{name}({args}, {result} zeroinitializer)"
     return out.result(call, place.dtype, lanes)
+
+
+def prefetch(out: Writer, place: Place) -> None:
+    """Have the memory that lies `AHEAD` of a place fetched into the cache, for reading."""
+    if not place.offset.lanes:
+        first = _address(out, place._replace(stride=1))
+        ahead = out.result(f"getelementptr i8, {first}, i64 {AHEAD}", "address")
+        out.do(f"call void @llvm.prefetch({ahead}, i32 0, i32 3, i32 1)")
 
 
 def store(out: Writer, place: Place, value: Value) -> None:

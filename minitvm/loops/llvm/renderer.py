@@ -53,7 +53,7 @@ class Renderer:
         self.text = self.function()
 
     def function(self) -> str:
-        """Wrap the lines up. Python calls the entry, with the addresses in an array."""
+        """Wrap the lines up. The driver calls the entry, with the addresses in an array."""
         addresses, share = [self.arrays[x].name for x in self.params], "i64 %.thread, i64 %.threads"
         # `noalias` promises that what is written through one address is not read through another.
         params = ", ".join([*[f"ptr noalias {address}" for address in addresses], share])
@@ -103,6 +103,10 @@ class Renderer:
                 return memory.load(self.out, self.place(tensor, node.args))
             case Require(message, args=(condition, value)):
                 self.fail_unless(condition, message)
+                return self.value(value)
+            case Apply("prefetch", args=(value,)):
+                if isinstance(value, Load):
+                    memory.prefetch(self.out, self.place(value.tensor, value.args))
                 return self.value(value)
             case Apply("if_then_else"):
                 return self.either(node)

@@ -14,6 +14,7 @@ from minitvm.loops.passes.bounds_checks import check_bounds
 from minitvm.loops.passes.legalization import legalize
 from minitvm.loops.passes.multiply_add import join_multiply_adds
 from minitvm.loops.passes.peeling import peel
+from minitvm.loops.passes.prefetching import prefetch
 from minitvm.loops.passes.registers import fill_registers
 from minitvm.loops.passes.simplification import simplify
 from minitvm.loops.passes.speculation import speculate
@@ -26,8 +27,8 @@ REQUIRED: list[LoopPass] = [legalize, fill_registers, check_bounds]
 
 
 def default_passes() -> list[LoopPass]:
-    """List the passes that `build` runs. The first five only make the code faster."""
-    return [speculate, peel, simplify, join_multiply_adds, expand_functions, *REQUIRED]
+    """List the passes that `build` runs. The first six only make the code faster."""
+    return [speculate, peel, simplify, join_multiply_adds, prefetch, expand_functions, *REQUIRED]
 
 
 def in_running_order(passes: Iterable[LoopPass]) -> list[LoopPass]:
