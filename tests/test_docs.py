@@ -19,7 +19,9 @@ def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/reference.md", "docs/backend.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/reference.md", "docs/backend.md", "docs/llm.md"]
+)
 def test_examples(name):
     registered = dict(OPS)
     try:

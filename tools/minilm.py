@@ -1,6 +1,6 @@
 """Check a published model, all-MiniLM-L6-v2, against onnx.reference. It downloads 90 MB.
 
-It needs `pip install huggingface_hub`. `.ci/run` runs it, and the tests do not.
+It needs `pip install -e ".[llm]"`. `.ci/run` runs it, and the tests do not.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from numpy.random import default_rng
-from tqdm.auto import tqdm  # type: ignore[import-untyped]
+from tqdm.auto import tqdm
 
 from minitvm.debug.values import random_value
 from minitvm.errors import Error, plural

@@ -1,0 +1,52 @@
+"""From text to tokens and back."""
+
+import time
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from minitvm.errors import Error
+
+
+class Vocabulary:
+    """A model's `tokenizer`, and the `settings` of its tokenizer_config.json.
+
+    The tiny model has neither. Each of its tokens is a byte of UTF-8.
+    """
+
+    def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
+        self.tokenizer, self.settings = tokenizer, settings
+
+    def encode(self, text: str, is_chat: bool) -> list[int]:
+        """A tokenizer may add a start token, which a chat's template has written already."""
+        if self.tokenizer is None:
+            return list(text.encode())
+        return list(self.tokenizer.encode(text, add_special_tokens=not is_chat).ids)
+
+    def decode(self, tokens: list[int]) -> str:
+        """A token may be part of a character. What makes no whole one becomes �."""
+        if self.tokenizer is None:
+            return bytes(tokens).decode(errors="replace")
+        return str(self.tokenizer.decode(tokens))
+
+    def chat(self, messages: list[dict[str, str]]) -> str:
+        """Fill in the model's template. That is a stranger's program, so it gets a sandbox."""
+        if isinstance(template := self.settings.get("chat_template"), list):
+            template = {each["name"]: each["template"] for each in template}.get("default")
+        if not template:
+            raise Error("This model has no chat template. Without chat=True, it continues a text.")
+        tokens = {name: x for name, x in self.settings.items() if name.endswith("_token") and x}
+        names = {name: x["content"] if isinstance(x, dict) else x for name, x in tokens.items()}
+        names |= {"raise_exception": _refuse, "strftime_now": time.strftime, "tools": None}
+        jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        jinja.add_extension("jinja2.ext.loopcontrols")
+        try:
+            page = jinja.from_string(template, names)
+            return page.render(messages=messages, add_generation_prompt=True)
+        except TemplateError as error:
+            raise Error(f"The model's chat template fails: {error}") from None
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
