@@ -177,7 +177,7 @@ def start() -> Rows:
 def profile() -> Rows:
     """Add up the kernels of each kind."""
     kinds = {"dense": "Products with weights", "batch_matmul|softmax": "Attention"}
-    kinds |= {"concatenate_transpose": "Copying the cache", "": "Other kernels"}
+    kinds |= {"fused_concatenate": "Copying the cache", "": "Other kernels"}
     columns = []
     for weights in "float32", "int8":
         model, shares = llm.load(NAME, weights=weights), Counter[str]()

@@ -18,7 +18,7 @@ class Decoder:
     cos, sin         (new, 1, head_size)          Of the angles that stand for their positions.
     mask             (new * sharing, past + new)  0 where a token may look, and elsewhere -inf.
     wanted           (rows)                       Which of the new tokens to give scores for.
-    keys_0, ...      (past, groups, head_size)    The cache: each layer's keys and values.
+    keys_0, ...      (groups, past, head_size)    The cache: each layer's keys and values.
 
     The results are the scores, and then the new tokens' keys and values, in the same order.
     """
@@ -88,11 +88,11 @@ class Decoder:
         halves = mt.split(x, 2, axis=2)
         return x * self.cos + mt.concatenate([-halves[1], halves[0]], axis=2) * self.sin
 
-    def with_past(self, new: mt.Expr, name: str) -> mt.Expr:
-        """Put new keys or values after those from the cache, and sort them all by group."""
-        self.past.append(mt.var(name, shape=(None, self.config.groups, self.config.head_size)))
-        self.new.append(new)
-        return mt.transpose(mt.concatenate([self.past[-1], new]), [1, 0, 2])
+    def with_past(self, x: mt.Expr, name: str) -> mt.Expr:
+        """Sort new keys or values by group, and put them after those from the cache."""
+        self.past.append(mt.var(name, shape=(self.config.groups, None, self.config.head_size)))
+        self.new.append(mt.transpose(x, [1, 0, 2]))
+        return mt.concatenate([self.past[-1], self.new[-1]], axis=1)
 
     def mlp(self, x: mt.Expr, name: str) -> mt.Expr:
         """Widen each row in two ways, let one be a gate for the other, and narrow it again."""

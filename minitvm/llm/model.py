@@ -29,14 +29,13 @@ class Cache:
 
     def __init__(self, config: Config) -> None:
         self.config, self.length = config, 0
-        self.arrays = np.zeros((2 * config.layers, 0, config.groups, config.head_size), "float32")
+        self.arrays = np.zeros((2 * config.layers, config.groups, 0, config.head_size), "float32")
 
     def arguments(self, tokens: list[int], every_score: bool = False) -> list[Array]:
         """Make the decoder's inputs for the next tokens, of which there are `BLOCK` at most."""
         config, new = self.config, 1 if len(tokens) == 1 else BLOCK
         total = max(BLOCK, 2 ** (self.length + new - 1).bit_length())
-        if (lacking := total - self.arrays.shape[1]) > 0:
-            self.arrays = np.pad(self.arrays, [(0, 0), (0, lacking), (0, 0), (0, 0)])
+        self.resize(total - new)
 
         # The angles are in float32, as they were when the model was trained.
         positions = np.arange(self.length, self.length + new, dtype="float32")
@@ -49,13 +48,19 @@ class Cache:
 
         padded = np.array(tokens + [0] * (new - len(tokens)), "int32")
         wanted = np.array(range(new) if every_score else [len(tokens) - 1], "int32")
-        past = self.arrays[:, : total - new]
-        return [padded, np.cos(angles), np.sin(angles), mask, wanted, *past]
+        return [padded, np.cos(angles), np.sin(angles), mask, wanted, *self.arrays]
 
     def extend(self, new: list[Array], count: int) -> None:
         """Keep the keys and values that the decoder returned for `count` real tokens."""
-        self.arrays[:, self.length : self.length + count] = np.array(new)[:, :count]
-        self.length += count
+        start, self.length = self.length, self.length + count
+        self.resize(max(self.length, self.arrays.shape[2]))
+        self.arrays[:, :, start : self.length] = np.array(new)[:, :, :count]
+
+    def resize(self, room: int) -> None:
+        """Give the arrays room for exactly so many tokens. What is not yet filled holds zeros."""
+        if room != self.arrays.shape[2]:
+            kept = self.arrays[:, :, :room]
+            self.arrays = np.pad(kept, [(0, 0), (0, 0), (0, room - kept.shape[2]), (0, 0)])
 
 
 class Model:
