@@ -96,15 +96,15 @@ class Scheduler:
         count, across = axes[rows[-1]].extent if rows else 1, ceil(axes[column].extent / lanes)
         height, vectors = self.tile_shape(count, across)
         if self.shapes_vary and weight.tensor in constants:
-            # The width decides how weights are packed. That for four rows serves one, or many.
-            vectors = self.tile_shape(4, across)[1]
-            height = _even_share(count, (self.cpu.registers - vectors - 1) // vectors)
+            # The width decides how weights are packed. That for three rows serves one, or many.
+            vectors = self.tile_shape(3, across)[1]
+            height = _even_share(count, (self.cpu.registers - vectors - 2) // vectors)
+        outer = [*weighted, *[name for name in axes if name not in weighted]]
         # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
         packs = weight.tensor in constants or count > height
-        if not packs and (by_rows := self.along_rows(schedule)):
+        if not packs and (by_rows := self.along_rows(schedule.reorder(*outer))):
             return by_rows
         schedule = schedule.split(column, vectors * lanes).split(f"{column}_inner", lanes)
-        outer = [*weighted, *[name for name in axes if name not in weighted]]
         tile = [f"{column}_inner_outer", f"{column}_inner_inner"]
         for row in rows[-1:]:
             schedule, tile = schedule.split(row, height), [f"{row}_inner", *tile]
@@ -126,7 +126,8 @@ class Scheduler:
         for most_vectors in range(1, 5):
             width = _even_share(vectors, most_vectors)
             most_rows = self.cpu.registers
-            while registers_for([most_rows, width]) > self.cpu.registers:
+            # With no register to spare, LLVM would keep one of the sums in memory.
+            while registers_for([most_rows, width]) >= self.cpu.registers:
                 most_rows -= 1
             shapes.append((_even_share(rows, most_rows), width))
         return min(

@@ -291,3 +291,14 @@ def test_shapes_that_a_question_mark_let_through_fail_only_if_their_call_runs():
     assert executable.run(False).tolist() == [0, 0.25]
     with pytest.raises(mt.EvaluationError, match="cannot broadcast"):
         executable.run(True)
+
+
+@pytest.mark.parametrize("rows", [64, None])
+def test_a_tile_s_sums_stay_in_registers_where_there_are_only_sixteen(rows):
+    compiler = NativeCompiler(Options(Scheduler(cpu="avx2"), checked=True))
+    weights = mt.const(np.ones((48, 20), "float32"))
+    executable = compiler.compile(mt.nn.dense(mt.var("y", shape=(rows, 20)), weights))
+    executable.run(np.ones((64, 20), "float32"))
+    blocks = executable.kernels["fused_nn_dense"].assembly.split(".LBB")
+    sums = [block for block in blocks if "vfmadd" in block]
+    assert sums and not any("(%rsp)" in block for block in sums)
