@@ -47,7 +47,7 @@ def checked_runner(program: Any, executable: Any) -> Callable[[], object]:
 
 def beside(work: str, program: Any, yardstick: str, theirs: Callable[[], object]) -> list[str]:
     runners = [checked_runner(program, native(program, threads=n)) for n in (1, 2)]
-    one, two, other = best_times(*runners, theirs)
+    one, two, other = best_times(*runners, theirs, rounds=1_000, patience=2)
     return [work, yardstick, ms(one), ms(other), f"{one / other:.2f}", ms(two)]
 
 

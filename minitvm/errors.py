@@ -38,7 +38,7 @@ MAX_LOOPS = 100
 """Loops in one schedule."""
 
 MAX_STEPS = 2**38
-"""Steps that a schedule's loops take together. Nothing can interrupt machine code."""
+"""Steps that a schedule's loops take together. Nothing can interrupt them as machine code."""
 
 MAX_CHECKED_STEPS = 10_000_000
 """Steps that a kernel takes in the checked run."""

@@ -33,7 +33,7 @@ from minitvm.loops.llvm.cpus import find_cpu
 from minitvm.loops.llvm.loading import Loaded
 from minitvm.loops.tensors import Tensor
 
-WORTH_WAKING = 1_000_000
+WORTH_WAKING = 2_000_000
 """Steps of parallel loops in a run, below which waking a thread takes longer than it saves."""
 
 BETWEEN_PAUSES = 2**35
@@ -55,7 +55,7 @@ class LoadedStage(NamedTuple):
     @property
     def shares(self) -> int:
         """Its tasks. A long stage has several for each thread, so that a quicker one takes more."""
-        is_long = self.threads > 1 and self.steps >= 4 * WORTH_WAKING
+        is_long = self.threads > 1 and self.steps >= 2 * WORTH_WAKING
         return self.threads * (4 if is_long else 1)
 
 
