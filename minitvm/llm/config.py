@@ -14,8 +14,7 @@ _IMPLEMENTED: dict[str, list[Any]] = {
     "partial_rotary_factor": [None, 1],
     **{name: [None, False] for name in ["rope_interleaved", "use_sliding_window"]},
     "is_causal": [None, True],
-    "quantization_config": [None],
-    "auto_map": [None],  # It names code that comes with the model.
+    **{name: [None] for name in ["quantization_config", "auto_map", "transformers_weights"]},
 }
 """The settings that could make it another network than ours, with the values that do not."""
 
@@ -29,7 +28,8 @@ class Config:
         rotary = given.get(section) or {}
         if not isinstance(rotary, dict) or any(isinstance(x, dict) for x in rotary.values()):
             raise Error(f"config.json: {section} {rotary!r:.80} is not implemented.")
-        self.settings = settings = given | {"rope_type": rotary.get("type")} | rotary
+        first = {name: x for name, x in given.items() if name == "original_max_position_embeddings"}
+        self.settings = settings = given | {"rope_type": rotary.get("type")} | rotary | first
         for name, values in _IMPLEMENTED.items():
             if (value := settings.get(name)) not in values:
                 where = f" in {section}" if name == "rope_type" else ""
@@ -56,8 +56,7 @@ class Config:
         self.biased: tuple[str, ...] = ("q_proj", "k_proj", "v_proj") * is_qwen
         self.biased += ("q_proj", "k_proj", "v_proj", "o_proj") * bool(given.get("attention_bias"))
         self.biased += ("gate_proj", "up_proj", "down_proj") * bool(given.get("mlp_bias"))
-        ends = settings.get("eos_token_id", None if is_qwen else 2)
-        self.end_tokens = ends if isinstance(ends, list) else [ends]
+        self.end_tokens = np.ravel(settings.get("eos_token_id", [] if is_qwen else 2)).tolist()
 
     def rotary_frequencies(self) -> Array:
         """Find how far each pair of a head's numbers turns from one position to the next."""
@@ -75,5 +74,5 @@ class Config:
         """Return a setting that has to be a number above 0."""
         value: Any = default if self.settings.get(name) is None else self.settings[name]
         if type(value) not in (int, kind) or not value > 0:
-            raise Error(f"config.json: expected a positive number as {name}, found {value!r:.60}.")
+            raise Error(f"config.json: {name} is {value!r:.60}, and no positive {kind.__name__}.")
         return value

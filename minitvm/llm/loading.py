@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from minitvm.errors import Error
 from minitvm.llm.config import Config
 from minitvm.llm.model import Model
 from minitvm.llm.vocabulary import Vocabulary
 from minitvm.llm.weights import Stored
+
+_OPTIONAL = ("generation_config", "special_tokens_map", "tokenizer_config")
+_NEEDED = "config.json, tokenizer.json, and model.safetensors or shards with their index"
 
 
 def load(name: str | Path | None = None, *, weights: str = "float32", threads: int = 1) -> Model:
@@ -50,7 +53,8 @@ def _published(name: str | Path) -> tuple[Config, Stored, Vocabulary]:
         raise Error(f'{error}. In your clone of minitvm, run: pip install ".[llm]"') from None
 
     folder = _folder(name, ["*.json", "chat_template.jinja"])
-    generation = _json(folder / "generation_config.json", optional=True)
+    optional = [folder / f"{x}.json" for x in _OPTIONAL]
+    generation, specials, settings = (_json(x) if x.is_file() else {} for x in optional)
     ends = {key: value for key, value in generation.items() if key == "eos_token_id"}
     config = Config(_json(folder / "config.json") | ends)
 
@@ -58,7 +62,6 @@ def _published(name: str | Path) -> tuple[Config, Stored, Vocabulary]:
         whole = _json(path) | {"truncation": None, "padding": None}
         tokenizer: Any = Tokenizer.from_str(json.dumps(whole))
         tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From 1.0.
-    settings = _json(folder / "tokenizer_config.json", optional=True)
     with _reading(folder / "chat_template.jinja") as path:
         settings |= {"chat_template": path.read_text("utf-8-sig")} if path.exists() else {}
 
@@ -77,13 +80,13 @@ def _published(name: str | Path) -> tuple[Config, Stored, Vocabulary]:
                 if (dtype := tensor.get_dtype()) not in ("F32", "F16", "BF16"):
                     raise Error(f"{path}: {key} is {dtype}. Expected float32, float16 or bfloat16.")
                 stored[key] = tuple(tensor.get_shape()), partial(read, path, key)
-    return config, stored, Vocabulary(tokenizer, settings)
+    return config, stored, Vocabulary(tokenizer, specials | settings)
 
 
 def _folder(name: str | Path, files: list[str]) -> Path:
     """Return a folder, into which these files are first downloaded if it is the hub's."""
-    if (folder := Path(name).expanduser()).exists() or not isinstance(name, str):
-        return folder.absolute()
+    if Path(name).exists() or not isinstance(name, str) or name.startswith((".", "/", "~")):
+        return Path(name).expanduser().absolute()
     try:
         from huggingface_hub import snapshot_download
 
@@ -92,9 +95,9 @@ def _folder(name: str | Path, files: list[str]) -> Path:
         raise Error(f"{name} is no folder, and the hub did not give it either. {error}") from None
 
 
-def _json(path: Path, optional: bool = False) -> dict[str, Any]:
+def _json(path: Path) -> dict[str, Any]:
     with _reading(path):
-        return {} if optional and not path.is_file() else {**json.loads(path.read_bytes())}
+        return {**json.loads(path.read_bytes())}
 
 
 @contextmanager
@@ -105,6 +108,6 @@ def _reading(path: Path) -> Iterator[Path]:
     except Error:
         raise
     except (FileNotFoundError, NotADirectoryError):
-        raise Error(f"{path} is missing. Expected a model's folder, with safetensors.") from None
+        raise Error(f"{path} is missing. A model's folder needs {_NEEDED}.") from None
     except Exception as error:
         raise Error(f"Cannot read {path}, which may be cut off or damaged: {error}") from None

@@ -14,8 +14,6 @@ from minitvm.llm.decoder import Decoder
 from minitvm.llm.vocabulary import Vocabulary
 from minitvm.llm.weights import Stored, Weights
 
-Tokens = Iterable[int]
-
 BLOCK = 64
 """Tokens of a prompt that go through together, so that each weight is fetched once for them all."""
 
@@ -81,37 +79,36 @@ class Model:
             return self.vocabulary.encode(text, is_chat=False)
         messages = [{"role": "user", "content": text}] if isinstance(text, str) else text
         if not (chat and isinstance(messages, list) and all(map(_is_message, messages))):
-            raise Error(f"Expected text, or with chat=True a list of messages. Found {text!r:.60}.")
+            expected = "text, or with chat=True a list of dicts with text as role and content"
+            raise Error(f"Expected {expected}. Found {text!r:.60}.")
         return self.vocabulary.encode(self.vocabulary.chat(messages), is_chat=True)
 
-    def decode(self, tokens: Tokens) -> str:
+    def decode(self, tokens: Iterable[int]) -> str:
         """Join tokens into text, leaving out special ones such as a chat model's end token."""
         return self.vocabulary.decode(self._checked(tokens))
 
-    def logits(self, tokens: Tokens) -> Array:
+    def logits(self, tokens: Iterable[int]) -> Array:
         """Return a row for each token, with a score for each token that could come after it."""
         return np.concatenate([*self._feed(self._prompt(tokens), Cache(self.config), True)])
 
     def generate(
-        self, tokens: Tokens, count: int | None = None, temperature: float = 0, seed: Any = None
+        self, tokens: Any, count: int | None = None, temperature: float = 0, seed: Any = None
     ) -> Iterator[int]:
         """Yield up to `count` more tokens, or until the window is full. An end token is the last.
 
         Each is the likeliest, unless a `temperature` above 0 leaves room for chance.
         """
-        prompt, random = self._prompt(tokens), np.random.default_rng(seed)
-        room = self.config.window - len(prompt)
-        if count is not None and not (isinstance(count, Integral) and 0 <= count <= room):
-            raise Error(f"The window has room for a count from 0 to {room:,}, found {count!r:.60}.")
-        if not (isinstance(temperature, Real) and 0 <= temperature < np.inf):
-            raise Error(f"Expected a temperature from 0 up, found {temperature!r:.60}.")
+        room = self.config.window - len(prompt := self._prompt(tokens))
+        most = _check(room if count is None else count, Integral, room, "count, to fit the window")
+        _check(temperature, Real, 1_000_000, "temperature")
+        random = np.random.default_rng(seed and _check(seed, Integral, 2**64, "seed"))
 
         def stream(unread: list[int], cache: Cache) -> Iterator[int]:
-            for _ in range(room if count is None else count):
+            for _ in range(most):
                 *_, [scores] = self._feed(unread, cache)
-                if (
-                    temperature
-                ):  # The largest of these is a draw from softmax(scores / temperature).
+                if np.isnan(scores).any():
+                    raise Error("The scores hold NaN, so the model's weights are damaged.")
+                if temperature:  # With this noise, the largest is a draw by the scores' softmax.
                     scores = scores + temperature * random.gumbel(size=len(scores))
                 unread = [int(scores.argmax())]
                 yield unread[0]
@@ -120,7 +117,7 @@ class Model:
 
         return stream(prompt, Cache(self.config))
 
-    def inputs(self, tokens: Tokens) -> dict[str, Array]:
+    def inputs(self, tokens: Iterable[int]) -> dict[str, Array]:
         """Make the inputs of the module and the executable, for the first tokens of a text."""
         if len(prompt := self._prompt(tokens)) > BLOCK:
             raise Error(f"One run takes at most {BLOCK} tokens, found {len(prompt):,}.")
@@ -135,23 +132,25 @@ class Model:
             cache.extend(new, len(block))
             yield scores[: len(block)]
 
-    def _prompt(self, tokens: Tokens) -> list[int]:
+    def _prompt(self, tokens: Iterable[int]) -> list[int]:
         if not (prompt := self._checked(tokens)):
             raise Error("The prompt is empty. The model needs at least one token to go on from.")
         if (length := len(prompt)) > (window := self.config.window):
             raise Error(f"The text has {length:,} tokens, but the window holds only {window:,}.")
         return prompt
 
-    def _checked(self, tokens: Tokens) -> list[int]:
+    def _checked(self, tokens: Iterable[int]) -> list[int]:
         if isinstance(tokens, str) or not isinstance(tokens, Iterable):
             raise Error(f"Expected a list of tokens, as encode returns, found {tokens!r:.60}.")
-        listed, last = list(tokens), self.config.vocabulary - 1
-        for place, x in enumerate(listed):
-            if not (isinstance(x, Integral) and 0 <= x <= last):
-                raise Error(
-                    f"The token {x!r:.60} at place {place} is out of the range 0 to {last}."
-                )
-        return list(map(int, listed))
+        last = self.config.vocabulary - 1
+        return [int(_check(x, Integral, last, f"token at {n}")) for n, x in enumerate(tokens)]
+
+
+def _check(value: Any, kind: Any, most: int, role: str) -> Any:
+    if not (isinstance(value, kind) and 0 <= value <= most):
+        expected = f"{'an int' if kind is Integral else 'a number'} in the range 0 to {most:,}"
+        raise Error(f"Expected {expected} as the {role}, found {value!r:.60}.")
+    return value
 
 
 def _is_message(x: object) -> bool:

@@ -1,9 +1,9 @@
 """From text to tokens and back."""
 
+import json
 import time
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from minitvm.errors import Error
@@ -16,6 +16,8 @@ class Vocabulary:
     """
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
+        if settings.get("split_special_tokens"):
+            raise Error("tokenizer_config.json: split_special_tokens is not implemented.")
         self.tokenizer, self.settings = tokenizer, settings
 
     def encode(self, text: str, is_chat: bool) -> list[int]:
@@ -38,15 +40,15 @@ class Vocabulary:
             raise Error("This model has no chat template. Without chat=True, it continues a text.")
         tokens = {name: x for name, x in self.settings.items() if name.endswith("_token") and x}
         names = {name: x["content"] if isinstance(x, dict) else x for name, x in tokens.items()}
-        names |= {"raise_exception": _refuse, "strftime_now": time.strftime, "tools": None}
+        names |= {"raise_exception": _refuse, "strftime_now": time.strftime, "messages": messages}
         jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         jinja.add_extension("jinja2.ext.loopcontrols")
+        jinja.filters["tojson"] = lambda x, **how: json.dumps(x, **{"ensure_ascii": False} | how)
         try:
-            page = jinja.from_string(template, names)
-            return page.render(messages=messages, add_generation_prompt=True)
-        except TemplateError as error:
+            return jinja.from_string(template, names).render(add_generation_prompt=True, tools=None)
+        except Exception as error:
             raise Error(f"The model's chat template fails: {error}") from None
 
 
 def _refuse(message: str) -> NoReturn:
-    raise TemplateError(message)
+    raise Error(message)

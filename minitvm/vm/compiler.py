@@ -76,7 +76,10 @@ def compiler_for(target: str | None, threads: int = 1) -> "Compiler":
     return TARGETS[target](threads)
 
 
-def _checked_params(mod: IRModule, params: Mapping[str, Any]) -> Mapping[str, Any]:
+def _checked_params(mod: IRModule, params: Params) -> Mapping[str, Any]:
+    params = {} if params is None else params
+    if not isinstance(params, Mapping):
+        raise Error(f"Expected a mapping from names to arrays as params, found {params!r:.60}.")
     types = {x.name_hint: x.type_annotation for x in mod["main"].params} if params else {}
     for name in params:
         if name not in types:
@@ -102,7 +105,7 @@ class Compiler:
         self.pending = [(name, function, function.params) for name, function in mod.items()]
         # The list grows as we meet functions that are used as values.
         functions = {entry[0]: self.compile_function(*entry) for entry in self.pending}
-        return Executable(functions, mod, params=_checked_params(mod, params or {}))
+        return Executable(functions, mod, params=_checked_params(mod, params))
 
     def compile_function(self, name: str, source: Function, params: tuple[Var, ...]) -> VMFunction:
         """Compile a function, whose parameters take the first registers."""

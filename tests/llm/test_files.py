@@ -115,8 +115,8 @@ def test_a_chat_gets_the_model_s_template_in_a_sandbox(tmp_path):
 {% endfor %}
 {% if add_generation_prompt %}assistant{% endif %}"""
     save(tmp_path)
-    special = {"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": "a"}
-    write(tmp_path / "tokenizer_config.json", special)
+    write(tmp_path / "special_tokens_map.json", {"bos_token": {"content": "<s>"}})
+    write(tmp_path / "tokenizer_config.json", {"eos_token": "</s>", "chat_template": "a"})
     (tmp_path / "chat_template.jinja").write_text(template, "utf-8")
     model = llm.load(tmp_path)
     assert model.encode("hello", chat=True) == [0, 2, 4, 1, 3]
@@ -124,8 +124,16 @@ def test_a_chat_gets_the_model_s_template_in_a_sandbox(tmp_path):
     assert model.encode(talk, chat=True) == [0, 3, 7, 1, 2, 6, 6, 6, 1, 3]
     with pytest.raises(mt.Error, match="No system, please"):
         model.encode([{"role": "system", "content": "a"}], chat=True)
-    with pytest.raises(mt.Error, match="list of messages"):
+    with pytest.raises(mt.Error, match="role and content"):
         model.encode([{"role": "user", "text": "a"}, *talk], chat=True)
+    model.vocabulary.settings["chat_template"] = "{{ messages[0] | tojson }}"
+    assert (
+        model.vocabulary.chat([{"role": "<é>", "content": "'"}])
+        == '{"role": "<é>", "content": "\'"}'
+    )
+    write(tmp_path / "tokenizer_config.json", {"split_special_tokens": True})
+    with pytest.raises(mt.Error, match="split_special_tokens"):
+        llm.load(tmp_path)
     unsafe = [{"name": "default", "template": "{{ messages.__class__.__mro__ }}"}]
     model.vocabulary.settings["chat_template"] = unsafe
     with pytest.raises(mt.Error, match="unsafe"):
@@ -143,6 +151,10 @@ def test_old_and_new_spellings_of_the_rotary_settings():
     llama3 |= {"original_max_position_embeddings": 64}
     old = frequencies(rope_theta=625, rope_scaling=llama3 | {"type": "llama3"})
     assert old == frequencies(rope_parameters=llama3 | {"rope_type": "llama3", "rope_theta": 625})
+    overruled = llama3 | {"type": "llama3", "original_max_position_embeddings": 9}
+    assert old == frequencies(
+        rope_theta=625, rope_scaling=overruled, original_max_position_embeddings=64
+    )
     assert old == pytest.approx([1, 0.0855024, 0.005, 0.001])
 
 
@@ -159,9 +171,10 @@ def test_old_and_new_spellings_of_the_rotary_settings():
         ({"model_type": "mistral", "max_position_embeddings": 5000}, "sliding_window 4096"),
         ({"model_type": "qwen2", "use_sliding_window": True}, "use_sliding_window"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
+        ({"transformers_weights": "other.safetensors"}, "transformers_weights"),
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
-        ({"hidden_size": "12"}, "as hidden_size, found '12'"),
-        ({"vocab_size": None}, "as vocab_size, found None"),
+        ({"hidden_size": "12"}, "hidden_size is '12'"),
+        ({"vocab_size": None}, "vocab_size is None"),
         ({"vocab_size": 10**9}, "past the limit"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
         ({"vocab_size": 21}, r"embed_tokens.weight has the shape \(21, 12\). Found \(20, 12\)"),
@@ -199,8 +212,13 @@ def test_weights_that_we_cannot_use(tmp_path):
         save_file(weights | more, tmp_path / "model.safetensors")
         with pytest.raises(mt.Error, match=message):
             llm.load(tmp_path)
+    save_file(
+        weights | {"model.norm.weight": np.full(12, np.nan, "f")}, tmp_path / "model.safetensors"
+    )
+    with pytest.raises(mt.Error, match="hold NaN"):
+        next(llm.load(tmp_path).generate([1]))
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(mt.Error, match="with safetensors"):
+    with pytest.raises(mt.Error, match="safetensors is missing"):
         llm.load(tmp_path)
 
 
@@ -217,3 +235,5 @@ def test_a_name_that_is_no_folder_goes_to_the_hub_for_small_files_first(tmp_path
     assert asked == [["*.json", "chat_template.jinja"], ["model.safetensors"]]
     with pytest.raises(mt.Error, match="other/model is no folder, and the hub"):
         llm.load("other/model")
+    with pytest.raises(mt.Error, match=r"such.config\.json is missing"):
+        llm.load("./no/such")

@@ -119,6 +119,7 @@ def test_a_param_that_is_packed_is_fetched_once_and_let_go():
     ("params", "message"),
     [
         ({"ww": 1}, "no parameter 'ww'. Did you mean w"),
+        (noise(2), "a mapping from names"),
         ({"x": 1}, r"no \? can be among params"),
         (VALUES | {"w": noise(4, 24)}, r"Expected Tensor\[\(40, 24\), float32\] as params\['w'\]"),
         (VALUES | {"b": noise(1, 4)}, r"as params\['b'\]"),
