@@ -56,7 +56,8 @@ class Config:
         self.biased: tuple[str, ...] = ("q_proj", "k_proj", "v_proj") * is_qwen
         self.biased += ("q_proj", "k_proj", "v_proj", "o_proj") * bool(given.get("attention_bias"))
         self.biased += ("gate_proj", "up_proj", "down_proj") * bool(given.get("mlp_bias"))
-        self.end_tokens = np.ravel(settings.get("eos_token_id", [] if is_qwen else 2)).tolist()
+        ends = settings.get("eos_token_id", [] if is_qwen else 2)
+        self.end_tokens = ends if isinstance(ends, list) else [ends]
 
     def rotary_frequencies(self) -> Array:
         """Find how far each pair of a head's numbers turns from one position to the next."""
