@@ -2,9 +2,14 @@
 
 Only the thread that forks lives on in the child. A lock that another thread held at that moment
 would stay locked there for ever. So a fork first waits for each of our locks, and takes it.
+
+`logging` and `concurrent.futures` do the same with theirs, and an import that we wait for may need
+those. We load both before we register, since the last to register is the first to take its locks.
 """
 
+import concurrent.futures.thread  # noqa: F401
 import functools
+import logging  # noqa: F401
 import os
 from collections.abc import Callable
 from contextlib import nullcontext

@@ -142,9 +142,18 @@ def test_a_very_long_run_pauses_so_that_it_can_be_interrupted(threads, monkeypat
 
 
 FORKS = """
-import itertools, os, signal, threading, time
+import itertools, os, signal, sys, threading, time
 import numpy as np
 import minitvm as mt
+
+class SlowImports:
+    def find_spec(self, name, *_):
+        if name in ("lark.utils", "minitvm.loops.llvm.launch", "llvmlite.binding.ffi"):
+            moments.release()
+            time.sleep(0.3)
+
+moments = threading.Semaphore(0)
+sys.meta_path.insert(0, SlowImports())
 
 def work(n):
     program = mt.parse(f"fn (%x: Tensor[(1200, 1000), float32]) {{ add(%x, {n}f) }}")
@@ -152,8 +161,8 @@ def work(n):
     return (exe.run(np.zeros((1200, 1000), "float32")) == n).all()
 
 threading.Thread(target=lambda: all(map(work, itertools.count())), daemon=True).start()
-for n in range(12):  # The first forks come while the back end is being imported.
-    time.sleep(0.03)
+for n in range(12):  # The first forks come in the middle of an import.
+    moments.acquire(timeout=3 if n < 3 else 0.03)
     if (child := os.fork()) == 0:
         signal.alarm(100)
         os._exit(0 if work(10**6 + n) else 1)
@@ -165,7 +174,9 @@ os._exit(0)
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="This system does not fork.")
 def test_a_child_forked_while_another_thread_compiles_and_runs_can_do_both():
-    assert subprocess.run([sys.executable, "-c", FORKS], timeout=600).returncode == 0
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKS]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert (ended.returncode, ended.stderr) == (0, "")
 
 
 def test_the_profile_of_a_launch_lists_every_kernel_and_adds_up():
