@@ -73,10 +73,8 @@ class CompiledGroup:
             expect(wanted or found, found, "a kernel's argument or result")
         self.known = {*[args[place] for place in places], *self.inner.values()}
 
-        inputs, outputs = (
-            [*self.params, *self.inner.values()],
-            [*dict.fromkeys(leaves(self.result))],
-        )
+        inputs = [*self.params, *self.inner.values()]
+        outputs = [*dict.fromkeys(leaves(self.result))]
         self.schedules = self._schedules(inputs, outputs)
         lowered = options.lowering.kernel("kernel", inputs, outputs, self.schedules.values())
         self.constant_stages: list[ConstantStage] = []

@@ -89,8 +89,8 @@ class NativeExecutable(Executable):
     def profile(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Profile:
         """Run `main` several times, for about a second, and return the time of each kernel."""
         args = tuple(self.take_inputs(args, inputs))
-        self.run(*args)
         if line := self._straight_line(args):
+            self.run(*args)  # Unlike a timed run, it shows a fault's place and sets `latest`.
             return measure(line.calls, partial(line.timed_run, self._block(line.block_size), args))
         return measure_machine(
             lambda run_kernel: Machine(self, args, None, run_kernel).finish(),

@@ -100,7 +100,8 @@ class NativeKernel:
         if self.is_view or self.fallback:
             return with_numpy(args)
         try:
-            self.latest = version = self._version(tuple(map(type_of, args)))
+            version = self.version if self.is_static else self._version(tuple(map(type_of, args)))
+            self.latest = version
             return version.compiled(args, {**version.constants, **planned})
         except Error:
             with_numpy(args)  # If a shape or an index is at fault, the interpreter says which.

@@ -98,7 +98,9 @@ class Scheduler:
         if self.shapes_vary and weight.tensor in constants:
             # The width decides how weights are packed. That for three rows serves one, or many.
             vectors = self.tile_shape(3, across)[1]
-            height = _even_share(count, (self.cpu.registers - vectors - 2) // vectors)
+            most = self.cpu.registers
+            tallest = max(n for n in range(1, most) if registers_for([n, vectors]) < most)
+            height = _even_share(count, tallest)
         outer = [*weighted, *[name for name in axes if name not in weighted]]
         # Packing takes a pass over the weights. That is free for constants, and else needs reuse.
         packs = weight.tensor in constants or count > height
@@ -138,11 +140,11 @@ class Scheduler:
     def threaded(self, schedule: Schedule) -> Schedule:
         """Share out the outermost loop that gives every thread about the same work, if any does."""
         outer = [x.var for x in schedule.loops if x.kind == "range" and x not in schedule.inner]
-        uneven = [var for var in outer if var.extent > 1]
-        fair = [x for x in uneven if x.extent % self.threads == 0 or x.extent > 4 * self.threads]
+        divisible = [var for var in outer if var.extent > 1]
+        fair = [x for x in divisible if x.extent % self.threads == 0 or x.extent > 4 * self.threads]
         is_long = prod(x.var.extent for x in schedule.loops) >= WORTH_THREADS
-        if self.threads > 1 and is_long and uneven:
-            return schedule.parallel((fair or uneven)[0].name)
+        if self.threads > 1 and is_long and divisible:
+            return schedule.parallel((fair or divisible)[0].name)
         return schedule
 
 

@@ -10,6 +10,8 @@ from minitvm.ir.traversal import calls
 from minitvm.ops import layers, nn
 from minitvm.transform.base import Pass
 
+_PRODUCTS = (nn.dense, layers.batch_matmul, nn.conv2d)
+
 
 class KeepWeightsNarrow(Pass):
     """Takes the cast off a product's 8-bit weights, and moves their scale to its result.
@@ -35,22 +37,19 @@ class KeepWeightsNarrow(Pass):
             return Call(product.op, args, {**product.attrs, "out_dtype": "float32"})
 
         def narrow(old: Expr) -> Expr | None:
-            is_product = calls(old, nn.dense, layers.batch_matmul, nn.conv2d)
-            if not (
-                is_product and isinstance(old, Call) and old.attrs.out_dtype in ("", "float32")
-            ):
+            if not calls(old, *_PRODUCTS) or old.attrs.out_dtype not in ("", "float32"):
                 return None
             if is_widened(weight := old.args[1]):
                 return narrowed(old, weight)
             if calls(old, nn.dense) and calls(weight, ops.multiply):
                 for cast, scale in weight.args, weight.args[::-1]:
-                    if is_widened(cast) and is_per_row(types()[scale].shape, types()[cast].shape):
+                    if is_widened(cast) and _is_per_row(types()[scale].shape, types()[cast].shape):
                         return narrowed(old, cast) * ops.reshape(rebuilt[scale], [-1])
             return None
 
         return rewrite(function, lambda old, new: rebuilt.setdefault(old, narrow(old) or new))
 
 
-def is_per_row(scale: tuple[int, ...], matrix: tuple[int, ...]) -> bool:
+def _is_per_row(scale: tuple[int, ...], matrix: tuple[int, ...]) -> bool:
     """Tell whether a scale of this shape is the same all along each row, and stretches nothing."""
     return len(matrix) == 2 and None not in matrix and scale in [(), (1,), (1, 1), (matrix[0], 1)]

@@ -1,7 +1,7 @@
 """From a module to bytecode. Every value gets a register of its own."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, overload
 
 from minitvm import transform
 from minitvm.errors import Error, suggest
@@ -51,6 +51,19 @@ def default_passes() -> list[transform.Pass]:
     ]
 
 
+@overload
+def compile(
+    mod: IRModule | Expr, passes: Passes = None, *, target: None = None, params: Params = None
+) -> Executable: ...
+@overload
+def compile(
+    mod: IRModule | Expr,
+    passes: Passes = None,
+    *,
+    target: str,
+    threads: int = 1,
+    params: Params = None,
+) -> Any: ...
 def compile(
     mod: IRModule | Expr,
     passes: Passes = None,
@@ -58,8 +71,8 @@ def compile(
     target: str | None = None,
     threads: int = 1,
     params: Params = None,
-) -> Any:
-    """Run the passes, by default `default_passes()`, and turn the result into an `Executable`.
+) -> Executable:
+    """Run the passes, by default `default_passes()`, and turn the result into bytecode.
 
     Its kernels are NumPy calls. With `target="llvm"` they are machine code, on `threads` threads.
     `params` fixes some parameters of `main` by name, such as weights. A run takes only the others.
