@@ -5,10 +5,10 @@ other libraries is not counted, and one long call into C cannot be stopped. A bu
 code that takes ever more memory, and holds recursion to a depth that the machine's stack bears.
 """
 
+import ctypes
 import dis
 import os
 import sys
-import sysconfig
 import time
 import traceback
 from collections import Counter
@@ -19,8 +19,6 @@ from itertools import takewhile
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Literal, TypeVar
-
-import psutil
 
 from minitvm import transform
 from minitvm.ir import IRModule
@@ -39,8 +37,8 @@ FRAMES = 1_000
 
 T = TypeVar("T")
 _RUNNING: ContextVar["Budget | None"] = ContextVar("budget", default=None)
-_process = cache(psutil.Process)
 _PACKAGE = Path(__file__).parent
+_STANDARD_LIBRARY = Path(dis.__file__).parent
 # Python 3.11 compiles `while True: pass` to this, and reports no line for it.
 _JUMP_TO_ITSELF = bytes([dis.opmap["JUMP_BACKWARD"], 1])
 
@@ -55,7 +53,7 @@ def author(filename: str) -> Literal["learner", "lesson", "compiler", "library"]
         return "lesson"
     if path.is_relative_to(_PACKAGE):
         return "compiler"
-    standard = filename.startswith("<frozen") or path.is_relative_to(sysconfig.get_path("stdlib"))
+    standard = filename.startswith("<frozen") or path.is_relative_to(_STANDARD_LIBRARY)
     installed = {"site-packages", "dist-packages"}.intersection(path.parts)
     return "library" if standard or installed else "learner"
 
@@ -150,7 +148,16 @@ def _frames() -> list[FrameType]:
     return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
 
 
+@cache
+def _process(pid: int) -> Any:
+    import psutil
+
+    return psutil.Process(pid)
+
+
 def _memory_in_use() -> int:
+    if sys.platform == "emscripten":  # In a browser, this is the size of all that C has taken.
+        return int(ctypes.CDLL(None).sbrk(0))
     return int(_process(os.getpid()).memory_info().rss)
 
 

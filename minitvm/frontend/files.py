@@ -1,20 +1,26 @@
-"""What an ONNX file holds, turned into our own values: the model, its tensors and their types."""
+"""What an ONNX file holds, turned into our own values: the model, its tensors and their types.
+
+Only these functions load the onnx package. So an `Importer`'s methods also work in a browser, which
+cannot load it.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx.checker import ValidationError
 
 from minitvm.arrays import DTYPES
 from minitvm.errors import Error, ParseError
 from minitvm.ir import Constant
 
-Source: TypeAlias = onnx.ModelProto | str | os.PathLike[str]
+if TYPE_CHECKING:
+    import onnx
+
+Source: TypeAlias = "onnx.ModelProto | str | os.PathLike[str]"
 
 OLDEST_OPSET = 9
 """An opset is a numbered edition of ONNX's operators. Each model says which one it follows."""
@@ -22,14 +28,12 @@ OLDEST_OPSET = 9
 STANDARD = ("", "ai.onnx")
 """The two names of the domain that holds ONNX's own operators."""
 
-# Not the other way round: onnx 1.18 gives float32 for bfloat16, and for its other narrow floats.
-_DTYPES: dict[int, str] = {
-    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in DTYPES
-}
-
 
 def open_model(source: Source) -> tuple[onnx.GraphProto, int]:
     """Return a model's graph and its opset."""
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
     if isinstance(source, onnx.ModelProto):
         model, name = source, "The model"
     elif isinstance(source, str | os.PathLike):
@@ -38,7 +42,7 @@ def open_model(source: Source) -> tuple[onnx.GraphProto, int]:
             model = onnx.load(name, format="protobuf")
         except DecodeError:
             raise ParseError(f"{name} is not an ONNX model, or has been cut short.") from None
-        except (OSError, ValueError, ValidationError) as error:
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
             raise ParseError(f"Cannot read {name}: {error}") from None
     else:
         raise Error(f"Expected an onnx.ModelProto or a path, found {type(source).__name__}.")
@@ -55,25 +59,56 @@ def open_model(source: Source) -> tuple[onnx.GraphProto, int]:
     return model.graph, opsets[0]
 
 
+def is_operator(name: str) -> bool:
+    """Tell whether ONNX has an operator of this name."""
+    import onnx
+
+    return bool(onnx.defs.has(name))
+
+
+def checked_schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
+    """Check a node against what an opset says of its operator, and return what that says."""
+    import onnx
+
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = dict.fromkeys(STANDARD, opset)
+    standard = onnx.helper.make_node(node.op_type, node.input, node.output)
+    standard.attribute.extend(node.attribute)
+    try:
+        onnx.checker.check_node(standard, context)
+    except onnx.checker.ValidationError as error:
+        raise ParseError(f"not valid at opset {opset}. {error}".split("\n")[0]) from None
+    return onnx.defs.get_schema(node.op_type, opset)
+
+
 def dtype_of(code: int) -> str:
     """Return our name for one of ONNX's element types."""
-    if code not in _DTYPES:
+    import onnx
+
+    # Not the other way round: onnx 1.18 gives float32 for bfloat16 and its other narrow floats.
+    ours = {int(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))): name for name in DTYPES}
+    if code not in ours:
         names = {number: name for name, number in onnx.TensorProto.DataType.items()}
         raise Error(f"minitvm has no dtype for {names.get(code, code)}.")
-    return _DTYPES[code]
+    return ours[code]
 
 
 def constant(tensor: onnx.TensorProto) -> Constant:
     """Return a stored tensor as a constant."""
+    import onnx
+
     dtype_of(tensor.data_type)
     try:
         return Constant(onnx.numpy_helper.to_array(tensor))
-    except (OSError, ValueError, ValidationError) as error:
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
         raise ParseError(f"cannot read the tensor's data: {error}") from None
 
 
 def attribute(stored: onnx.AttributeProto) -> Any:
     """Return an attribute as a number, a string, a list or a constant."""
+    import onnx
+
     value = onnx.helper.get_attribute_value(stored)
     if isinstance(value, onnx.TensorProto):
         return constant(value)

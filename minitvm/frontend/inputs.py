@@ -1,16 +1,20 @@
 """A graph's inputs as parameters, with the symbolic extents that the caller has fixed."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import onnx
 
 from minitvm.arrays import Dim
 from minitvm.errors import Error
 from minitvm.frontend.files import dtype_of, place
 from minitvm.ir import TensorType, Var
+
+if TYPE_CHECKING:
+    import onnx
 
 Shapes: TypeAlias = Mapping[str, Sequence[Dim]]
 

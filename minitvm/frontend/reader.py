@@ -1,12 +1,13 @@
 """The walk over an ONNX graph. It knows no operator: a subclass has a method for each."""
 
+from __future__ import annotations
+
 import inspect
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import onnx
 
 from minitvm import ops
 from minitvm.arrays import Array, Shape, shape_text
@@ -29,6 +30,9 @@ from minitvm.ir import (
     post_order,
 )
 
+if TYPE_CHECKING:
+    import onnx
+
 
 class Reader:
     """Translates each node in turn, by calling the method that has its operator's name.
@@ -46,17 +50,21 @@ class Reader:
     where that is an attribute, and in a new one, where it is an input.
     """
 
+    def begin_model(self, opset: int) -> None:
+        """Forget any earlier model. After this, the operators' methods can be called."""
+        self.opset, self._types = opset, GrowingTypes()
+        self._values: dict[str, Expr] = {}
+        self._tables: dict[Expr, Array] = {}  # What each stand-in for a shape with a ? holds.
+
     def read(self, source: files.Source, shape: Shapes | None = None) -> IRModule:
         """Translate a model, as `from_onnx` does."""
-        graph, self.opset = files.open_model(source)
+        graph, opset = files.open_model(source)
+        self.begin_model(opset)
         if lacking := Counter(self._lacking(graph)):
             uses = [f"{name} ({plural(count, 'node')})" for name, count in sorted(lacking.items())]
             raise Error(f"The model uses operators that minitvm lacks: {', '.join(uses)}.")
         if graph.sparse_initializer:
             raise Error("The model has a sparse_initializer, and minitvm has no sparse tensors.")
-        self._types = GrowingTypes()
-        self._values: dict[str, Expr] = {}
-        self._tables: dict[Expr, Array] = {}  # What each stand-in for a shape with a ? holds.
         for tensor in graph.initializer:
             with place(f"Initializer {tensor.name!r}"):
                 self._values[tensor.name] = files.constant(tensor)
@@ -86,14 +94,14 @@ class Reader:
             name = str(node.op_type)  # In a damaged file, a name may come as bytes.
             if node.domain not in files.STANDARD:
                 yield f"{node.domain}.{name}"
-            elif not (onnx.defs.has(name) and hasattr(self, name)):
+            elif not (files.is_operator(name) and hasattr(self, name)):
                 yield name
             for stored in node.attribute:  # `If` and `Loop` hold graphs of their own.
                 yield from self._lacking(stored.g)
 
     def _translate(self, node: onnx.NodeProto) -> None:
-        self.node = node
-        attrs = self._attributes(node)
+        self.node, schema = node, files.checked_schema(node, self.opset)
+        attrs = self._attributes(node, schema)
         inputs: list[Any] = [self._lookup(name) if name else None for name in node.input]
         first = self.first_setting.get(node.op_type, len(inputs))
         inputs[first:] = [None if x is None else self._setting(x) for x in inputs[first:]]
@@ -101,28 +109,17 @@ class Reader:
         results = results if isinstance(results, list) else [results]
         for position, name in enumerate(node.output):
             if name and position >= len(results):
-                outputs = onnx.defs.get_schema(node.op_type, self.opset).outputs
-                role = outputs[min(position, len(outputs) - 1)].name
+                role = schema.outputs[min(position, len(schema.outputs) - 1)].name
                 raise Error(f"the output {role} is not supported.")
             if name:
                 self.type_of(results[position])  # A type error is then blamed on this node.
                 self._values[name] = results[position]
 
-    def _attributes(self, node: onnx.NodeProto) -> dict[str, Any]:
-        """Check a node against its opset, and return the attributes that its method takes."""
-        context = onnx.checker.C.CheckerContext()
-        context.ir_version = onnx.IR_VERSION
-        context.opset_imports = dict.fromkeys(files.STANDARD, self.opset)
-        standard = onnx.helper.make_node(node.op_type, node.input, node.output)
-        standard.attribute.extend(node.attribute)
-        try:
-            onnx.checker.check_node(standard, context)
-        except onnx.checker.ValidationError as error:
-            raise ParseError(f"not valid at opset {self.opset}. {error}".split("\n")[0]) from None
-        declared = onnx.defs.get_schema(node.op_type, self.opset).attributes
+    def _attributes(self, node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> dict[str, Any]:
+        """Return the attributes that a node's method takes."""
         defaults = {
             name: files.attribute(entry.default_value)
-            for name, entry in declared.items()
+            for name, entry in schema.attributes.items()
             if entry.default_value.type
         }
         attrs = defaults | {stored.name: files.attribute(stored) for stored in node.attribute}

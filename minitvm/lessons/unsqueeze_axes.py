@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 from hypothesis import strategies as st
 
 import minitvm as mt
@@ -13,6 +12,7 @@ from minitvm import views
 from minitvm.arrays import Array, shape_text
 from minitvm.debug import same_value
 from minitvm.frontend import Importer
+from minitvm.frontend.files import place
 from minitvm.lessons.checker import Check, Pin, must_raise, require
 from minitvm.lessons.checker.programs import calls_in
 from minitvm.lessons.questions import ask
@@ -58,8 +58,23 @@ class _Chain(NamedTuple):
         steps = [op if setting is None else f"{op} at {setting}" for op, setting in self.steps]
         return ",\nthen ".join([f"an input of shape {tuple(self.shape)}", *steps])
 
-    def model(self) -> onnx.ModelProto:
-        """Build the model."""
+    def imported(self, importer: type[Importer]) -> mt.IRModule:
+        """Call the methods that reading `model()` would. A browser can do this, and not that."""
+        reader, x = importer(), mt.var("x", shape=self.shape)
+        reader.begin_model(opset=11)
+        result: mt.Expr = x
+        for number, (op, setting) in enumerate(self.steps):
+            attrs = {"axes": list(setting)} if isinstance(setting, list) else {"axis": setting}
+            with place(f"Node {number} ({op})"):
+                result = getattr(reader, op)(result, **({} if setting is None else attrs))
+                result = result[0] if isinstance(result, list) else result
+                reader.type_of(result)
+        return mt.IRModule({"main": mt.Function([x], result)})
+
+    def model(self) -> Any:
+        """Build the model, as an `onnx.ModelProto`."""
+        import onnx
+
         names, nodes = ["x", *[f"r{i}" for i in range(1, len(self.steps))], "y"], []
         for i, (op, setting) in enumerate(self.steps):
             name = "axes: ints" if isinstance(setting, list) else "axis: int"
@@ -82,8 +97,8 @@ class Case(NamedTuple):
     axes: Sequence[int]
     relu: bool = False
 
-    def model(self) -> onnx.ModelProto:
-        """Build the model."""
+    def model(self) -> Any:
+        """Build the model, as an `onnx.ModelProto`."""
         return _chain(*self).model()
 
 
@@ -180,9 +195,9 @@ def _judge(importer: type[Importer], chain: _Chain) -> None:
         for op, setting in chain.steps:
             expected = np.asarray(_NUMPY[op](expected, setting))
     except ValueError:
-        must_raise(mt.Error, importer().read, chain.model())
+        must_raise(mt.Error, chain.imported, importer)
         return
-    mod = importer().read(chain.model())
+    mod = chain.imported(importer)
     actual = mt.evaluate(mod, x)
     evidence = {"expected": expected.shape, "actual": actual.shape, "your_program": mod}
     require(actual.shape == expected.shape, "The result has the wrong shape.", **evidence)
@@ -266,7 +281,7 @@ check_pin = Pin(
 
 
 def _judge_transfer(importer: type[Importer], chain: _Chain) -> None:
-    mod = importer().read(chain.model())
+    mod = chain.imported(importer)
     squeezes = [call for call in calls_in(mod) if call.op is mt.squeeze]
     single = all(len(call.attrs.axis or ()) == 1 for call in squeezes)
     require(single, "Each `squeeze` must name exactly one axis.", your_program=mod)

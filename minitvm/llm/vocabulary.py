@@ -4,8 +4,6 @@ import json
 import time
 from typing import Any, NoReturn
 
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from minitvm.errors import Error
 
 
@@ -34,6 +32,8 @@ class Vocabulary:
 
     def chat(self, messages: list[dict[str, str]]) -> str:
         """Fill in the model's template. That is a stranger's program, so it gets a sandbox."""
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
         if isinstance(template := self.settings.get("chat_template"), list):
             template = {each["name"]: each["template"] for each in template}.get("default")
         if not template:

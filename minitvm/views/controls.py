@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ipywidgets
-
 from minitvm.budget import OutOfSteps
 from minitvm.views.outputs import Live, Panel, page
 from minitvm.views.panels import Text, as_panel, column, text
@@ -75,6 +73,8 @@ class _Input:
     """A control's widgets. `input` holds the text that was typed, or else an option's number."""
 
     def __init__(self, control: Control, earlier: Mapping[str, Any]) -> None:
+        import ipywidgets
+
         self.control = control
         self.names: list[str] = []
         self.values: list[Any] = []
@@ -100,10 +100,14 @@ class _Input:
 
     def _draw_slider_afresh(self, change: object) -> None:
         """The End key goes to the `max` that a slider was drawn with. A new box draws it again."""
+        import ipywidgets
+
         self.widget.children = (ipywidgets.Box([self.input]), *self.widget.children[1:])
 
-    def _player(self) -> list[ipywidgets.Widget]:
+    def _player(self) -> list[Any]:
         """Make a button that has a name. `Play` only keeps the time, since its own have none."""
+        import ipywidgets
+
         clock = ipywidgets.Play(self.input.value, max=self.input.max, interval=1200)
         clock.layout.display = "none"
         button = ipywidgets.ToggleButton(layout={"width": "70px"})
@@ -155,6 +159,8 @@ class View(Live):
     panel: Panel
 
     def __init__(self, draw: Callable[..., Panel | str], controls: Mapping[str, Control]) -> None:
+        import ipywidgets
+
         self.draw, self.controls, self._busy = draw, controls, False
         self._inputs: dict[str, _Input] = {}
         for name, control in controls.items():

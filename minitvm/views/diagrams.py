@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-import pygraphviz
-
 from minitvm.errors import plural
 from minitvm.views.drawing import Arrow, Box, Drawing, Label, Point, Shape, code_width, svg
 from minitvm.views.outputs import Panel
@@ -121,6 +119,8 @@ class Diagram(Panel):
 
 @lru_cache(maxsize=64)
 def _lay_out(dot: str) -> Any:
+    import pygraphviz
+
     return json.loads(pygraphviz.AGraph(string=dot).draw(format="json0", prog="dot"))
 
 

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from html import escape
 from importlib.metadata import distribution
-from typing import NamedTuple, TypeAlias
-
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from minitvm.views.states import GREY, PLAIN, Look
+
+if TYPE_CHECKING:
+    from PIL import Image, ImageFont
 
 Point: TypeAlias = tuple[float, float]
 
@@ -62,7 +63,7 @@ class Arrow(NamedTuple):
     head: Sequence[Point]
 
 
-Shape: TypeAlias = Box | Label | Arrow | Image.Image
+Shape: TypeAlias = "Box | Label | Arrow | Image.Image"
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Drawing:
 
 @cache
 def _font(name: str, size: float) -> ImageFont.FreeTypeFont:
+    from PIL import ImageFont
+
     path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")
     return ImageFont.truetype(f"{path}/{_FONTS[name]}.ttf", size * OVERSAMPLING)
 
@@ -129,6 +132,8 @@ def _svg_shape(shape: Shape) -> str:
 
 def png(drawing: Drawing) -> tuple[bytes, int]:
     """Paint a drawing on white. Return the file, and the width at which to show it."""
+    from PIL import Image
+
     margin = 8
     width, height = round(drawing.width) + 2 * margin, round(drawing.height) + 2 * margin
     image = Image.new("RGB", (width * OVERSAMPLING, height * OVERSAMPLING), "white")
@@ -140,6 +145,8 @@ def png(drawing: Drawing) -> tuple[bytes, int]:
 
 
 def _paint(image: Image.Image, dx: float, dy: float, shape: Shape) -> None:
+    from PIL import Image, ImageColor, ImageDraw
+
     def at(x: float, y: float) -> tuple[int, int]:
         return round((x + dx) * OVERSAMPLING), round((y + dy) * OVERSAMPLING)
 

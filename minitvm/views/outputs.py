@@ -17,8 +17,6 @@ from html import escape
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from IPython.display import display
-
 from minitvm.views.drawing import PAGE_WIDTH, Drawing, png
 
 if TYPE_CHECKING:
@@ -104,6 +102,8 @@ class Live(ABC):
         return _bundle(self.saved(), "mt-saved", f'<div class="mt-reminder">{RUN_AGAIN}</div>')
 
     def _ipython_display_(self) -> None:
+        from IPython.display import display
+
         formats, notes = self._repr_mimebundle_()
         display(self.widget._repr_mimebundle_() | {"text/plain": RUN_AGAIN}, raw=True)
         display(formats, metadata=notes, raw=True)

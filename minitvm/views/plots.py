@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
-
 from minitvm.views.drawing import OVERSAMPLING, Drawing
 from minitvm.views.outputs import Panel
 from minitvm.views.states import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
@@ -75,6 +73,8 @@ class Plot(Panel):
         return f'<div class="mt-plot" role="img" aria-label="{label}">{picture}</div>'
 
     def drawing(self, width: float) -> Drawing:
+        from PIL import Image
+
         shrink = min(1, width / (self.figure.get_figwidth() * _DPI))
         image = Image.open(self._save(format="png", dpi=_DPI * OVERSAMPLING * shrink))
         return Drawing(image.width / OVERSAMPLING, image.height / OVERSAMPLING, [image])

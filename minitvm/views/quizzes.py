@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import ipywidgets
-
 from minitvm.views.outputs import Live, Panel, page
 from minitvm.views.panels import Text, column, text
 
@@ -14,6 +12,8 @@ class Quiz(Live):
     panel: Panel
 
     def __init__(self, question: str, options: Mapping[str, str], answer: str | None) -> None:
+        import ipywidgets
+
         if len(options) < 2 or (answer is not None and answer not in options):
             raise ValueError("A quiz needs two options or more, and its answer is one of them.")
         self.question, self.options, self._answer = question, dict(options), answer

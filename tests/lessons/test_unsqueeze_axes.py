@@ -178,3 +178,17 @@ def test_the_question_on_the_source_agrees_with_a_run(right_options):
     with pytest.raises(mt.Error) as caught:
         Importer().read(Case((2, 3), [0, -5, 7]).model())
     assert right.removeprefix("That ") in caught.value.message
+
+
+@pytest.mark.parametrize("exercise", [lesson.check, lesson.check_transfer])
+def test_a_check_imports_what_reading_the_model_would(exercise):
+    def outcome(make, *args):
+        try:
+            return str(make(*args)).partition("{")[2]
+        except mt.Error:
+            return "refused"
+
+    cases = exercise.cases.values() if isinstance(exercise.cases, dict) else exercise.cases
+    for case, importer in itertools.product(cases, [Importer, lesson.before, lesson.after]):
+        chain = case if hasattr(case, "steps") else lesson._chain(*case)
+        assert outcome(chain.imported, importer) == outcome(importer().read, chain.model())

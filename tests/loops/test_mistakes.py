@@ -221,7 +221,7 @@ def test_a_loop_may_have_the_name_of_a_label():
 def test_without_llvmlite_only_machine_code_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     monkeypatch.setattr(cpus, "llvm", cpus.llvm.__wrapped__)
-    monkeypatch.setattr(cpus, "_known_cpus", cpus._known_cpus.__wrapped__)
+    monkeypatch.setattr(cpus, "_host", cpus._host.__wrapped__)
     assert KERNEL.run(ARGS[0]).tolist() == [0, 1, 2, 3, 4]
     with pytest.raises(mt.Error, match="needs llvmlite"):
         loops.build(KERNEL)

@@ -10,14 +10,12 @@ import numpy as np
 from minitvm import forks
 from minitvm.errors import Error
 
-_ARM = ("aarch64", "arm64")
-
 
 @dataclass(frozen=True)
 class Cpu:
     """What LLVM calls a CPU, and the extensions to its instructions that we may use."""
 
-    triple: str
+    architecture: str
     name: str
     flags: str  # Such as "+avx2,-avx512f".
 
@@ -27,6 +25,13 @@ class Cpu:
         return frozenset(flag[1:] for flag in self.flags.split(",") if flag.startswith("+"))
 
     @property
+    def triple(self) -> str:
+        """The architecture with a system, which is this machine's if the architecture is."""
+        here: str = llvm().get_process_triple()
+        is_here = self.architecture == _host().architecture
+        return here if is_here else f"{self.architecture}-unknown-linux-gnu"
+
+    @property
     def vector_bytes(self) -> int:
         """The width of a vector register."""
         return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
@@ -34,7 +39,7 @@ class Cpu:
     @property
     def registers(self) -> int:
         """The number of vector registers."""
-        return 32 if "avx512f" in self.features or self.triple.startswith(_ARM) else 16
+        return 32 if "avx512f" in self.features or self.architecture == "aarch64" else 16
 
     def lanes(self, dtype: str) -> int:
         """Count the elements in a register. Narrow ones are counted as 32 bits wide."""
@@ -42,8 +47,14 @@ class Cpu:
 
     def runs_here(self) -> bool:
         """Tell whether this machine has every instruction that code for this CPU may hold."""
-        host = find_cpu("host")
-        return self.triple == host.triple and self.features <= host.features
+        return self.architecture == _host().architecture and self.features <= _host().features
+
+
+_CPUS = {
+    "avx2": Cpu("x86_64", "x86-64", "+avx,+avx2,+fma"),
+    "x86-64": Cpu("x86_64", "x86-64", ""),
+    "aarch64": Cpu("aarch64", "generic", ""),
+}
 
 
 @cache
@@ -66,20 +77,13 @@ def llvm() -> Any:
 def find_cpu(name: str | None = None) -> Cpu:
     """Return the CPU of a name. With none, `MINITVM_CPU` names it, or else it is the host."""
     name = name or os.environ.get("MINITVM_CPU") or "host"
-    known = _known_cpus()
-    if name not in known:
-        raise Error(f"Expected one of {', '.join(known)} as the CPU, found {name!r}.")
-    return known[name]
+    if name != "host" and name not in _CPUS:
+        raise Error(f"Expected one of host, {', '.join(_CPUS)} as the CPU, found {name!r}.")
+    return _CPUS.get(name) or _host()
 
 
 @cache
-def _known_cpus() -> dict[str, Cpu]:
-    triple = llvm().get_process_triple()
-    x86 = triple if triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
-    arm = triple if triple.startswith(_ARM) else "aarch64-unknown-linux-gnu"
-    return {
-        "host": Cpu(triple, llvm().get_host_cpu_name(), llvm().get_host_cpu_features().flatten()),
-        "avx2": Cpu(x86, "x86-64", "+avx,+avx2,+fma"),
-        "x86-64": Cpu(x86, "x86-64", ""),
-        "aarch64": Cpu(arm, "generic", ""),
-    }
+def _host() -> Cpu:
+    # Apple's name for aarch64 is arm64.
+    architecture = llvm().get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    return Cpu(architecture, llvm().get_host_cpu_name(), llvm().get_host_cpu_features().flatten())
