@@ -63,11 +63,13 @@ def as_array(value: Any, dtype: str) -> Array | None:
             return None
         if isinstance(value, np.ndarray | np.generic):
             return array
-        with np.errstate(all="raise", under="ignore"):
+        with np.errstate(all="ignore", invalid="raise"):
             result = array.astype(dtype)
     except (ValueError, ArithmeticError):
         return None
-    return result if result.dtype.kind == "f" or np.array_equal(array, result) else None
+    # We look for an overflow ourselves, since in a browser NumPy cannot.
+    same = np.isinf(array) == np.isinf(result) if result.dtype.kind == "f" else array == result
+    return result if same.all() else None
 
 
 def shape_text(shape: Iterable[Dim]) -> str:

@@ -56,10 +56,10 @@ def guarded(visit: Visit) -> Visit:
                 return on_new_stack(visit, functor, expr)
             return visit(functor, expr)
         except (Exception, KeyboardInterrupt) as error:
-            if depth == 0:
+            if depth % 64 == 0:  # On the way out too, since a browser cannot free a long one.
                 error.__traceback__ = _shortened(error.__traceback__)
-                if isinstance(error, RecursionError):
-                    raise EndlessRecursion(_ENDLESS).with_traceback(error.__traceback__) from None
+            if depth == 0 and isinstance(error, RecursionError):
+                raise EndlessRecursion(_ENDLESS).with_traceback(error.__traceback__) from None
             raise
         finally:
             functor._depth = depth

@@ -3,6 +3,8 @@
 That limit is what turns an endless recursion into an error. Raised, it lets a recursion overflow
 the machine's stack, which kills the process. But each thread has a stack and a count of its own,
 so a recursion that is meant to be deep can go on in a new thread while the old one waits.
+
+A browser has no threads, so there we do raise the limit. An overflow only ends the page's worker.
 """
 
 import contextvars
@@ -21,8 +23,9 @@ _DEEP = 400
 
 def stack_is_deep() -> bool:
     """Tell whether this thread's stack is nearly half used."""
+    added = sys.getrecursionlimit() - 1_000 if sys.platform == "emscripten" else 0
     try:
-        sys._getframe(_DEEP)
+        sys._getframe(added + _DEEP)
     except ValueError:
         return False
     return True
@@ -31,16 +34,28 @@ def stack_is_deep() -> bool:
 def on_new_stack(function: Callable[..., T], *args: Any) -> T:
     """Return `function(*args)`, run in a new thread. A tracer and an interrupt follow it there."""
     outcome: Future[T] = Future()
-    tracer = sys.gettrace()
 
     def work() -> None:
-        sys.settrace(tracer)
         try:
             outcome.set_result(function(*args))
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
+    if sys.platform == "emscripten":
+        _under_higher_limit(work)
+    else:
+        _in_thread(work, outcome)
+    return outcome.result()
+
+
+def _in_thread(work: Callable[[], None], outcome: Future[Any]) -> None:
+    tracer = sys.gettrace()
+
+    def traced() -> None:
+        sys.settrace(tracer)
+        work()
+
+    thread = Thread(target=contextvars.copy_context().run, args=[traced], daemon=True)
     thread.start()
     while not outcome.done():
         try:
@@ -49,4 +64,12 @@ def on_new_stack(function: Callable[..., T], *args: Any) -> T:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(KeyboardInterrupt)
             )
-    return outcome.result()
+
+
+def _under_higher_limit(work: Callable[[], object]) -> None:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _DEEP)
+    # A finished frame keeps its caller's, and freeing thousands in a row overflows the stack.
+    # A generator's frame lets go of its caller's, and so cuts that chain.
+    next(work() for _ in range(1))
+    sys.setrecursionlimit(limit)

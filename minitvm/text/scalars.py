@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from minitvm.arrays import DTYPES, Array
+from minitvm.arrays import DTYPES, Array, as_array
 from minitvm.errors import ParseError
 
 _NUMBER = re.compile(r"([-+]?(?:inf|nan|[\d.]+(?:[eE][-+]?\d+)?))(?:([fiu])(\d*))?")
@@ -40,11 +40,9 @@ def read_scalar(text: str) -> Array:
     if text in ("True", "False"):
         return np.array(text == "True")
     value, dtype = read_number(text)
-    try:
-        with np.errstate(over="raise"):
-            return np.array(value, dtype)
-    except (OverflowError, FloatingPointError):
-        raise ParseError(f"{text:.40} is out of range for {dtype}.") from None
+    if (scalar := as_array(value, dtype)) is None:
+        raise ParseError(f"{text:.40} is out of range for {dtype}.")
+    return scalar
 
 
 def scalar_text(data: Array) -> str | None:

@@ -59,11 +59,10 @@ class FoldScaleAxis(Pass):
         if scale is None or not self.can_fold([_operator(call) for call in path], scale):
             return None
         try:
-            with np.errstate(all="raise"):
-                result = _scaled_layer(layer, scale)
-                for call in path:
-                    result = self.scaled_step(call, result, scale, _channel_axis(layer))
-        except FloatingPointError:  # A new weight or bias is too large or too small for its dtype.
+            result = _scaled_layer(layer, scale)
+            for call in path:
+                result = self.scaled_step(call, result, scale, _channel_axis(layer))
+        except FloatingPointError:
             return None
         return result
 
@@ -90,12 +89,12 @@ class FoldScaleAxis(Pass):
             return nn.relu(data)
         bias: Any = _constant_last(call)[1]
         if calls(call, ops.add):
-            return ops.add(data, Constant(bias.data * _along(scale, axis)))
+            return ops.add(data, Constant(_times(bias.data, _along(scale, axis))))
         rank = self.types[call].rank
         bias_axis = call.attrs.axis % rank - rank
         if bias_axis == axis:
-            return Call(nn.bias_add, [data, Constant(bias.data * scale)], call.attrs)
-        return ops.add(data, Constant(_along(bias.data, bias_axis) * _along(scale, axis)))
+            return Call(nn.bias_add, [data, Constant(_times(bias.data, scale))], call.attrs)
+        return ops.add(data, Constant(_times(_along(bias.data, bias_axis), _along(scale, axis))))
 
 
 def _chain_to(value: Expr, uses: Counter[Expr]) -> list[Call]:
@@ -135,14 +134,24 @@ def _along(vector: Array, axis: int) -> Array:
     return vector.reshape((len(vector),) + (1,) * (-1 - axis))
 
 
+@np.errstate(all="ignore")  # In a browser, NumPy cannot raise these errors itself.
+def _times(values: Array, scale: Array) -> Array:
+    """Multiply, unless a new weight or bias would be too large or too small for its dtype."""
+    product: Array = values * scale
+    too_small = (abs(product) < np.finfo(product.dtype).tiny) & (values != 0) & (scale != 0)
+    if too_small.any() or not np.isfinite(product).all():
+        raise FloatingPointError
+    return product
+
+
 def _scaled_layer(layer: Call, scale: Array) -> Call:
     """Multiply the weights of each channel by its scale."""
     data, weight = layer.args
     assert isinstance(weight, Constant)
     if calls(layer, nn.dense):
-        return Call(layer.op, [data, Constant(weight.data * scale[:, None])], layer.attrs)
+        return Call(layer.op, [data, Constant(_times(weight.data, scale[:, None]))], layer.attrs)
     layout = layer.attrs.kernel_layout
     filters = relayout(weight.data, layout, "OIHW")
     # A depthwise weight may spread its filters over its first two axes.
-    scaled = filters * scale.reshape(len(filters), -1, 1, 1)
+    scaled = _times(filters, scale.reshape(len(filters), -1, 1, 1))
     return Call(layer.op, [data, Constant(relayout(scaled, "OIHW", layout))], layer.attrs)
