@@ -25,8 +25,9 @@ spare account. Each folder or zip file inside PATH is one student's. Answers are
 saved outputs count for nothing. Each notebook runs in an empty folder. The exit status is 1 if a
 file could not be read, and otherwise 0, whatever the marks."""
 
-SITE_HELP = """Run the course, and write it to DIR as web pages whose controls need no kernel. Open
-DIR/index.html in a browser, or put the folder on any web server."""
+SITE_HELP = """Run the course, and write it to DIR as web pages whose controls and exercises need no
+kernel. Put the folder on any web server. The first build fetches Python for the browser, with npm
+and pip. If it cannot, it says so, and the pages have no editors."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,12 +46,6 @@ def _parser() -> argparse.ArgumentParser:
 
     init = subcommands.add_parser("init", help="only copy the course", description=INIT_HELP)
     init.add_argument("folder", metavar="DIR", type=Path, help="the folder to make or fill")
-    init.add_argument(
-        "--no-solutions",
-        dest="solutions",
-        action="store_false",
-        help='leave out solutions and "What upstream did"',
-    )
 
     grader = subcommands.add_parser(
         "grade", help="see which exercises pass", description=GRADE_HELP
@@ -76,21 +71,30 @@ def _parser() -> argparse.ArgumentParser:
         help="notebooks to run at once (default: one for each core)",
     )
 
-    for command in (init, grader):
+    site = subcommands.add_parser(
+        "site", help="write the course as web pages", description=SITE_HELP
+    )
+    site.add_argument("folder", metavar="DIR", type=Path, help="the folder to make or update")
+    site.add_argument("--repository", metavar="URL", help="where readers can get the course")
+
+    for command in (init, site):
+        command.add_argument(
+            "--no-solutions",
+            dest="solutions",
+            action="store_false",
+            help='leave out solutions and "What upstream did"',
+        )
+    for command in (init, grader, site):
         command.add_argument(
             "--lessons", metavar="LIST", help='only these, such as "0,2-4,workbench" (default: all)'
         )
+    for command in (init, grader):
         command.add_argument(
             "--course",
             metavar="MODULE",
             default=OURS,
             help="your own exercises in place of ours: a module's name, or its .py file",
         )
-
-    site = subcommands.add_parser(
-        "site", help="write the course as web pages", description=SITE_HELP
-    )
-    site.add_argument("folder", metavar="DIR", type=Path, help="the folder to make or update")
     return parser
 
 
@@ -121,8 +125,8 @@ def main(argv: list[str] | None = None) -> int:
             case "site":
                 from minitvm.course.site.build import write_site
 
-                front_page = write_site(options["folder"])
-                print(f"Wrote the site. Open {front_page} in a browser.")
+                print(f"Wrote {write_site(**options)}. To try its exercises, serve its folder:")
+                print(f'python3 -m http.server -b 127.0.0.1 -d "{options["folder"]}"')
     except (OSError, ValueError) as error:
         print(f"minitvm: {error}", file=sys.stderr)
         return 2

@@ -32,16 +32,16 @@ def check_folder(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-def update_folder(folder: Path, files: Mapping[str, str]) -> None:
+def update_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write the files, and delete those of an earlier site that this one lacks."""
     check_folder(folder, files)
     stale = _ours(folder) - files.keys()
     folder.mkdir(parents=True, exist_ok=True)
-    everything = {MANIFEST: "".join(f"{name}\n" for name in files), **files}
+    everything = {MANIFEST: "".join(f"{name}\n" for name in files).encode(), **files}
     # All is written before anything is replaced, so a full disk leaves the old site whole.
     with TemporaryDirectory(dir=folder, prefix=MANIFEST) as staging:
-        for name, text in everything.items():
-            Path(staging, name).write_text(text, "utf-8", newline="\n")
+        for name, content in everything.items():
+            Path(staging, name).write_bytes(content)
         for name in stale:
             (folder / name).unlink()
         for name in everything:

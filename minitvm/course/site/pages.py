@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,11 +10,15 @@ import jinja2
 import nbformat
 from nbformat.v4 import new_markdown_cell, new_notebook
 
-from minitvm.course.handout import PROGRESS
-from minitvm.course.notebooks import read_notebook, tags
+from minitvm.course.handout import PROGRESS, TOUR
+from minitvm.course.notebooks import Json, read_notebook, tags
+from minitvm.course.site.bundle import IMPORT_MAP
 from minitvm.course.site.capture import MIME_TYPE
 from minitvm.course.site.positions import to_json
 from minitvm.course.site.prose import Prose, code_html
+from minitvm.course.site.slicing import Cell, needed_for, whole
+from minitvm.debug.report import Report
+from minitvm.lessons.checker.attempt import TOO_DEEP
 
 FRONT_PAGE = "index.html"
 HOW_TO_RUN = f"{FRONT_PAGE}#run"
@@ -22,10 +27,19 @@ AFTER_THE_LESSONS = ("workbench.ipynb", "glossary.md", "beyond.md")
 
 @dataclass(frozen=True)
 class Page:
-    """A file of the course. A Markdown file is held as a notebook of one cell."""
+    """A file of the course. A Markdown file is held as a notebook of one cell.
+
+    `handout` is what a learner downloads, and `notebook` the copy that gets outputs.
+    """
 
     name: str
-    notebook: nbformat.NotebookNode
+    handout: Json
+
+    @cached_property
+    def notebook(self) -> nbformat.NotebookNode:
+        """The cells to run and to show."""
+        notebook: nbformat.NotebookNode = nbformat.from_dict(self.handout)
+        return notebook
 
     @property
     def address(self) -> str:
@@ -44,35 +58,61 @@ class Page:
         """Whether there is anything to run."""
         return any(cell.cell_type == "code" for cell in self.notebook.cells)
 
+    @cached_property
+    def keys(self) -> list[str | None]:
+        """For each cell that a reader can edit, the id in its `answer:` or `editable:` tag."""
+        roles = map(_roles, self.notebook.cells)
+        return [each.get("answer") or each.get("editable") for each in roles]
+
+    @property
+    def exercises(self) -> list[str]:
+        """The ids of its exercises."""
+        return [roles["answer"] for roles in map(_roles, self.notebook.cells) if "answer" in roles]
+
+    def uses_an_answer(self, index: int) -> bool:
+        """Tell whether a cell's output would change once the exercises above it are solved."""
+        *above, cell = [
+            Cell(cell.source, _roles(cell).get("answer"))
+            for cell in self.notebook.cells[: index + 1]
+            if cell.cell_type == "code"
+        ]
+        return any(piece.cell.key for piece in needed_for(whole(cell).needs, above))
+
 
 def read_course(folder: Path) -> list[Page]:
     """Read the pages, in the order in which they are linked."""
     lessons = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
     if not lessons:
-        raise FileNotFoundError(f"the course is missing from {folder}")
-    return [_read(path) for path in [*lessons, *(folder / name for name in AFTER_THE_LESSONS)]]
+        raise FileNotFoundError("the course is missing, or no numbered lesson was chosen")
+    others = [folder / name for name in AFTER_THE_LESSONS if (folder / name).exists()]
+    return [_read(path) for path in [*lessons, *others]]
 
 
 def _read(path: Path) -> Page:
     if path.suffix == ".md":
         return Page(path.name, new_notebook(cells=[new_markdown_cell(path.read_text("utf-8"))]))
-    return Page(path.name, nbformat.from_dict(read_notebook(path)))
+    return Page(path.name, read_notebook(path))
 
 
-def assets() -> dict[str, str]:
-    """Return the style sheets and the script, by name."""
+def assets() -> dict[str, bytes]:
+    """Return the style sheets and the scripts, by name."""
     found = {file.name: file for file in files("minitvm.course.site").joinpath("static").iterdir()}
     found["views.css"] = files("minitvm.views").joinpath("style.css")
-    return {name: file.read_text("utf-8") for name, file in sorted(found.items())}
+    return {name: file.read_bytes() for name, file in sorted(found.items())}
 
 
-def _roles(cell: nbformat.NotebookNode) -> set[str]:
-    """Return a cell's tags without their ids, so that `answer:tour.build` is `answer`."""
-    return {tag.partition(":")[0] for tag in tags(cell)}
+def _roles(cell: nbformat.NotebookNode) -> dict[str, str]:
+    """Split a cell's tags, so that `answer:tour.build` is `{"answer": "tour.build"}`."""
+    return dict(tag.partition(":")[::2] for tag in tags(cell))
 
 
-def render(pages: list[Page]) -> dict[str, str]:
-    """Return the HTML of the front page and of each other, by name."""
+def render(
+    pages: list[Page], python_bytes: int, repository: str | None, is_whole: bool
+) -> dict[str, bytes]:
+    """Return the HTML of the front page and of each other, by name.
+
+    `python_bytes` is what a first check downloads. With 0, the pages have no editors.
+    """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("minitvm.course.site"),
         autoescape=True,
@@ -82,13 +122,18 @@ def render(pages: list[Page]) -> dict[str, str]:
     )
     templates.filters.update(code=code_html, json=to_json, roles=_roles)
     templates.globals.update(FRONT_PAGE=FRONT_PAGE, HOW_TO_RUN=HOW_TO_RUN, MIME_TYPE=MIME_TYPE)
+    templates.globals.update(
+        TOUR=TOUR, IMPORT_MAP=IMPORT_MAP, OVERFLOW=Report(False, f"Not yet. {TOO_DEEP}")
+    )
+    templates.globals.update(python_bytes=python_bytes, repository=repository, is_whole=is_whole)
     addresses = {page.name: page.address for page in pages}
     addresses[PROGRESS] = HOW_TO_RUN  # It needs a kernel, so it has no page.
 
-    lessons, others = pages[: -len(AFTER_THE_LESSONS)], pages[-len(AFTER_THE_LESSONS) :]
+    lessons = [page for page in pages if page.name not in AFTER_THE_LESSONS]
+    others = pages[len(lessons) :]
     site = {FRONT_PAGE: templates.get_template("front.html").render(lessons=lessons, others=others)}
     for before, page, after in zip([None, *pages], pages, [*pages[1:], None], strict=False):
         site[page.address] = templates.get_template("page.html").render(
             page=page, before=before, after=after, markdown=Prose(addresses).html
         )
-    return site
+    return {name: text.encode() for name, text in site.items()}

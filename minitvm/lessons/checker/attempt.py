@@ -19,6 +19,8 @@ MAX_PRINTED = 2_000
 MAX_MEMORY = 256 * 2**20
 """Bytes that one attempt may take. A right answer needs a few million at most."""
 
+TOO_DEEP = "The recursion went too deep (RecursionError)."
+
 
 class Outcome(NamedTuple):
     """What some code returned, or else what went wrong; and the start of what it printed."""
@@ -31,16 +33,25 @@ class Outcome(NamedTuple):
 class _FirstPage(io.StringIO):
     """A stream that keeps only the start of what is written to it."""
 
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
     def write(self, text: str) -> int:
-        room = MAX_PRINTED - self.tell()
+        room = self.size - self.tell()
         if room >= 0:
             super().write(text if len(text) <= room else f"{text[:room]}...\n")
         return len(text)
 
 
-def attempt(function: Callable[[], Any], steps: int) -> Outcome:
+def attempt(
+    function: Callable[[], Any],
+    steps: int,
+    kind: type[Budget] = Budget,
+    most_printed: int = MAX_PRINTED,
+) -> Outcome:
     """Call a function within a budget. Only `KeyboardInterrupt` gets out."""
-    page, budget = _FirstPage(), Budget(steps, memory=MAX_MEMORY)
+    page, budget = _FirstPage(most_printed), kind(steps, memory=MAX_MEMORY)
     with redirect_stdout(page), redirect_stderr(page), warnings.catch_warnings(action="ignore"):
         try:
             return Outcome(budget.run(function), None, page.getvalue())
@@ -66,7 +77,7 @@ def _explain(error: BaseException) -> Wrong:
     if isinstance(error, NotImplementedError):
         return Wrong("There is a part still to write.", *quote(frames[-1:]))
     if isinstance(error, RecursionError):
-        return Wrong("The recursion went too deep (RecursionError).", *cycle)
+        return Wrong(TOO_DEEP, *cycle)
     text = error_text(error)
     rows = [*(cycle if isinstance(error, VisitTooDeep) else quote(frames[-1:])), {"Error": text}]
     if "ellipsis" in text:

@@ -150,8 +150,8 @@ if _shell:
 
 
 def in_notebook() -> bool:
-    """Tell whether checks are being called from the cells of a notebook."""
-    return _watcher is not None
+    """Tell whether checks are being called from the cells of a notebook, or of a web page."""
+    return _watcher is not None or sys.platform == "emscripten"
 
 
 def last_mishap(answer: str, candidate: object) -> Mishap | None:

@@ -27,12 +27,13 @@ def statements(cell: str, to_python: Callable[[str], str], before_line: int) -> 
         with warnings.catch_warnings(action="ignore"):  # IPython gives them once already.
             # Under a cell magic such as `%%time` there is Python.
             nodes = ast.parse(to_python(re.sub(r"\A(\s*)%%.*", r"\1", cell))).body
-            return [_statement(node) for node in nodes if (node.end_lineno or 0) < before_line]
+            return [describe(node) for node in nodes if (node.end_lineno or 0) < before_line]
     except (SyntaxError, RecursionError):
         return []
 
 
-def _statement(node: ast.stmt) -> Statement:
+def describe(node: ast.stmt) -> Statement:
+    """Say what one statement sets and reads."""
     code = ast.unparse(node)
     scope = symtable.symtable(code, "cell", "exec")
     sets = {x.get_name() for x in scope.get_symbols() if x.is_assigned() or x.is_imported()}

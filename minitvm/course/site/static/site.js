@@ -112,3 +112,5 @@ function startQuiz(quiz) {
 
 document.querySelectorAll(".view").forEach(startView);
 document.querySelectorAll(".quiz").forEach(startQuiz);
+// A browser loads neither modules nor workers into a page that was opened as a file.
+document.body.classList.toggle("file", location.protocol === "file:");
