@@ -23,7 +23,9 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install .
-      - run: minitvm site site
+      - run: minitvm site site --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+      - name: Keep the old site if the new one has no editors
+        run: test -f site/pyodide.js
       - uses: actions/upload-pages-artifact@v4
         with:
           path: site

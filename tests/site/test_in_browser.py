@@ -4,25 +4,15 @@ The site has every page of the course. To save time, only the tour and a noteboo
 are run. The other pages show the outputs that their notebooks were saved with.
 """
 
-import os
 import shutil
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import nbformat
 import pytest
-from lab_driver import BROWSER_FLAGS, find_browser
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from minitvm.course.handout import TOUR, course_folder
 from minitvm.course.site import build
 from minitvm.course.site.running import run_notebook
-
-pytestmark = pytest.mark.skipif(
-    find_browser() is None and not os.environ.get("MINITVM_REQUIRE_BROWSER"),
-    reason="there is no Chromium on PATH",
-)
 
 MARKUP = '</script><!--<img src="x">'
 AWKWARD = [
@@ -50,7 +40,7 @@ SURVEY = """() => ({
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, downloads):
     root = tmp_path_factory.mktemp("pages")
     course = shutil.copytree(course_folder(), root / "notebooks")
     cells = [nbformat.v4.new_code_cell(source) for source in AWKWARD]
@@ -63,42 +53,6 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "run_notebook", run_two)
         return build.write_site(root / "project", course).parent
-
-
-@pytest.fixture(scope="module")
-def site(folder):
-    handler = partial(SimpleHTTPRequestHandler, directory=folder.parent)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}/project/"
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_browser(), args=BROWSER_FLAGS)
-
-
-@pytest.fixture
-def page(browser, site, folder):
-    """A phone's screen. The test fails on any error, and on any request that leaves the site."""
-    problems = []
-
-    def guard(route):
-        if route.request.url.startswith((site, folder.as_uri())):
-            route.continue_()
-        else:
-            problems.append(route.request.url)
-            route.abort()
-
-    with browser.new_context(base_url=site, viewport={"width": 375, "height": 700}) as context:
-        context.route("**", guard)
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("response", lambda reply: reply.status < 400 or problems.append(reply.url))
-        yield page
-    assert problems == []
 
 
 def test_every_link_and_picture_of_every_page(page, site, folder):
@@ -143,13 +97,14 @@ def test_a_reader_moves_a_slider_and_answers_a_quiz_from_the_disk(page, folder):
         expect(quiz.get_by_role("status")).to_contain_text(sign)
 
 
-def test_the_tour_says_what_a_page_cannot_do(page):
+def test_the_tour_says_what_a_page_cannot_do(page, folder):
     page.goto("00_tour.html")
-    answer, check = page.locator(".exercise").all()[:2]
-    expect(answer).to_contain_text(f"open {TOUR}")
-    expect(check).to_contain_text("the unsolved code")
-    expect(check).to_contain_text("✗ Not yet")
     expect(page.locator(".output:has(.mt-measured)")).to_contain_text("machine that built the site")
+    expect(page.get_by_text("Restart Kernel")).to_have_count(0)
+    expect(page.locator(".exercise .if-file")).to_be_hidden()
+    page.goto((folder / "00_tour.html").as_uri())
+    expect(page.locator(".exercise .if-file")).to_be_visible()
+    expect(page.locator(".exercise .unless-live")).to_be_visible()
 
 
 def test_a_control_follows_the_one_before_it_and_plays(page):
