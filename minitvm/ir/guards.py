@@ -55,7 +55,7 @@ def guarded(visit: Visit) -> Visit:
             if depth % 8 == 7 and stack_is_deep():  # Measuring the stack takes time.
                 return on_new_stack(visit, functor, expr)
             return visit(functor, expr)
-        except (Exception, KeyboardInterrupt) as error:
+        except BaseException as error:
             if depth % 64 == 0:  # On the way out too, since a browser cannot free a long one.
                 error.__traceback__ = _shortened(error.__traceback__)
             if depth == 0 and isinstance(error, RecursionError):

@@ -20,6 +20,9 @@ T = TypeVar("T")
 _DEEP = 400
 """Frames at which a stack counts as deep. Python's usual limit is 1,000."""
 
+_NEVER_FREED: list[object] = []
+"""After an error each frame holds its caller's, and a browser cannot free thousands in a row."""
+
 
 def stack_is_deep() -> bool:
     """Tell whether this thread's stack is nearly half used."""
@@ -33,29 +36,19 @@ def stack_is_deep() -> bool:
 
 def on_new_stack(function: Callable[..., T], *args: Any) -> T:
     """Return `function(*args)`, run in a new thread. A tracer and an interrupt follow it there."""
+    if sys.platform == "emscripten":
+        return _under_higher_limit(function, *args)
     outcome: Future[T] = Future()
+    tracer = sys.gettrace()
 
     def work() -> None:
+        sys.settrace(tracer)
         try:
             outcome.set_result(function(*args))
         except BaseException as error:
             outcome.set_exception(error)
 
-    if sys.platform == "emscripten":
-        _under_higher_limit(work)
-    else:
-        _in_thread(work, outcome)
-    return outcome.result()
-
-
-def _in_thread(work: Callable[[], None], outcome: Future[Any]) -> None:
-    tracer = sys.gettrace()
-
-    def traced() -> None:
-        sys.settrace(tracer)
-        work()
-
-    thread = Thread(target=contextvars.copy_context().run, args=[traced], daemon=True)
+    thread = Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
     thread.start()
     while not outcome.done():
         try:
@@ -64,12 +57,16 @@ def _in_thread(work: Callable[[], None], outcome: Future[Any]) -> None:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(KeyboardInterrupt)
             )
+    return outcome.result()
 
 
-def _under_higher_limit(work: Callable[[], object]) -> None:
+def _under_higher_limit(function: Callable[..., T], *args: Any) -> T:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + _DEEP)
-    # A finished frame keeps its caller's, and freeing thousands in a row overflows the stack.
-    # A generator's frame lets go of its caller's, and so cuts that chain.
-    next(work() for _ in range(1))
-    sys.setrecursionlimit(limit)
+    try:
+        return function(*args)
+    except BaseException:
+        _NEVER_FREED.append(sys._getframe())
+        raise
+    finally:
+        sys.setrecursionlimit(limit)

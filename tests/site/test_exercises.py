@@ -17,6 +17,18 @@ FOUNDING_LESSONS = ["dump_any_node", "visit_the_arguments", "who_owns_the_shape"
 FULL = "Storage.prototype.setItem = () => { throw new DOMException('', 'QuotaExceededError') }"
 FORBIDDEN = "Object.defineProperty(window, 'localStorage', {get() { throw new Error() }})"
 
+ENDLESS_VISIT = """import gc
+from minitvm.budget import Budget
+class Endless(mt.ExprVisitor):
+    def visit_var(self, var):
+        self.visit(var)
+try:
+    Budget(STEPS).run(Endless().visit, x)
+except BaseException as error:
+    print(type(error).__name__)
+gc.collect()
+print("freed")"""
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, downloads):
@@ -113,6 +125,12 @@ def test_whatever_an_answer_does_it_gets_a_report(page):
     expect(exercise.part("needs-jupyter")).to_be_hidden()
     exercise.check("mt.vm.compile(mt.exp(x), target='llvm')")
     expect(exercise.part("needs-jupyter")).to_be_visible()
+
+
+def test_an_endless_visit_leaves_nothing_that_is_too_deep_to_free(page):
+    exercise = Exercise(page, TOUR)
+    for steps, error in ("10**6", "VisitTooDeep"), ("5_000", "OutOfSteps"):
+        assert exercise.check(ENDLESS_VISIT.replace("STEPS", steps)).startswith(f"{error}\nfreed")
 
 
 def test_stop_ends_what_no_budget_can(page):

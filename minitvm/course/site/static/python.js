@@ -11,7 +11,14 @@ export const stop = () => finish?.({ stopped: true });
  * Run the last of some cells. The result has one of `reply`, `overflow`, `failure` and `stopped`.
  * Meanwhile `onProgress` gets the `bytes` downloaded so far, and then `running`.
  */
-export function run(cells, onProgress) {
+export async function run(cells, onProgress) {
+  const isUsed = worker !== null;
+  const result = await runOnce(cells, onProgress);
+  // Freeing what an earlier run left behind can overflow the stack too, and is no fault of this one.
+  return result.overflow && isUsed ? runOnce(cells, onProgress) : result;
+}
+
+function runOnce(cells, onProgress) {
   return new Promise((resolve) => {
     finish = (result) => {
       if (!result.reply || result.isSpent) {
