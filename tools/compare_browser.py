@@ -59,7 +59,8 @@ def compare(site: Path, known: list[tuple[str, str]]) -> int:
                 print(f"{id}: another {'VERDICT' if differs else 'report'}", *[*diff][3:], sep="\n")
     print(f"Of {len(known)} answers, {verdicts} get another verdict and {reports} another report.")
     print(f"The first took {seconds[0]:.1f} s, the median {median(seconds):.2f} s, ", end="")
-    print(f"and the slowest {max(seconds):.1f} s.")
+    slowest = sorted(zip(seconds, (id for id, _ in known), strict=True))[:-6:-1]
+    print("and the slowest", ", ".join(f"{time:.1f} s ({id})" for time, id in slowest))
     return verdicts
 
 

@@ -164,6 +164,12 @@ def test_a_later_exercise_builds_on_the_learners_own_answers(page, tmp_path):
     assert "It was </script>." in text and "hunt = lesson.Hunt(2)" in text
 
 
+def test_a_line_of_ours_that_needs_machine_code_is_not_blamed_on_the_learner(page):
+    exercise = Exercise(page, "schedule_a_loop.tile")
+    assert exercise.check("print(a.shape)").startswith("(2000, 2000)")
+    assert "further up the page that makes rows" in exercise.check("rows(a)")
+
+
 def test_an_edit_takes_the_tick_away_and_reset_can_be_undone(page):
     exercise = Exercise(page, TOUR)
     exercise.solve()
@@ -174,8 +180,11 @@ def test_an_edit_takes_the_tick_away_and_reset_can_be_undone(page):
     expect(exercise.tick).to_be_visible()
     exercise.part("reset").click()
     expect(exercise.editor).to_contain_text("Change this line")
-    exercise.part("undo").click()
     page.reload()
+    exercise.part("undo").click()
+    expect(exercise.tick).to_be_visible()
+    page.reload()
+    expect(exercise.part("undo")).to_be_hidden()
     expect(exercise.editor).to_contain_text("mt.log")
 
 

@@ -49,6 +49,8 @@ def folder(tmp_path_factory, downloads):
     def run_two(notebook, name, stop):
         if name in (TOUR, "99_awkward.ipynb"):
             run_notebook(notebook, name, stop)
+        else:
+            notebook.cells = nbformat.read(course / name, 4).cells
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "run_notebook", run_two)

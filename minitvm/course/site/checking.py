@@ -15,6 +15,7 @@ from typing import Any
 from minitvm.budget import Budget, author
 from minitvm.course.site.slicing import Cell, needed_for, whole
 from minitvm.debug.report import Report
+from minitvm.ir import Expr
 from minitvm.lessons import Practice, declared
 from minitvm.lessons.checker.attempt import attempt
 from minitvm.lessons.checker.exercise import CHECK_STEPS
@@ -45,10 +46,16 @@ def respond(request: str) -> str:
 
     shown: list[Report | str] = []
     for piece in pieces:
-        if (failure := _run(piece.cell, names)[1]) is not None:
-            where = f"your code for `{piece.cell.key}`" if piece.cell.key else "a cell"
-            headline = f"This uses {where} further up the page, which failed. {failure.headline}"
-            shown.append(Report(False, headline, failure.rows))
+        if (failure := _run(piece.cell, names)[1]) is None:
+            continue
+        if piece.cell.key:
+            headline = f"This uses your code for `{piece.cell.key}` further up the page."
+            shown.append(Report(False, f"{headline} {failure.headline}", failure.rows))
+        elif lacking := sorted(piece.makes & own.needs - names.keys()):
+            headline = f"The line further up the page that makes `{lacking[0]}` fails here."
+            shown.append(
+                Report(False, headline, [{"The line": piece.cell.code}, *failure.rows[-1:]])
+            )
     before = dict(names)
     outputs, failure = _run(cell, names)
     shown += outputs if failure is None else [*outputs, failure]
@@ -89,7 +96,9 @@ def _execute(cell: Cell, names: dict[str, Any]) -> Report | str | None:
         return None
     exec(compile(ast.Module(tree.body[:-1], []), filename, "exec"), names)
     value = eval(compile(ast.Expression(last.value), filename, "eval"), names)
-    return value if value is None or isinstance(value, Report) else repr(value)[:MAX_PRINTED]
+    if value is None or isinstance(value, Report):
+        return value
+    return (str(value) if isinstance(value, Expr) else repr(value))[:MAX_PRINTED]
 
 
 def _html(shown: Report | str) -> str:

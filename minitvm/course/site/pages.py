@@ -70,10 +70,10 @@ class Page:
         return [roles["answer"] for roles in map(_roles, self.notebook.cells) if "answer" in roles]
 
     def uses_an_answer(self, index: int) -> bool:
-        """Tell whether a cell's output would change once the exercises above it are solved."""
+        """Tell whether a cell's output rests on a cell above that a reader can edit."""
         *above, cell = [
-            Cell(cell.source, _roles(cell).get("answer"))
-            for cell in self.notebook.cells[: index + 1]
+            Cell(cell.source, key)
+            for cell, key in zip(self.notebook.cells[: index + 1], self.keys, strict=False)
             if cell.cell_type == "code"
         ]
         return any(piece.cell.key for piece in needed_for(whole(cell).needs, above))
@@ -127,7 +127,7 @@ def render(
     )
     templates.globals.update(python_bytes=python_bytes, repository=repository, is_whole=is_whole)
     addresses = {page.name: page.address for page in pages}
-    addresses[PROGRESS] = HOW_TO_RUN  # It needs a kernel, so it has no page.
+    addresses[PROGRESS] = f"{FRONT_PAGE}#lessons" if python_bytes else HOW_TO_RUN  # It has no page.
 
     lessons = [page for page in pages if page.name not in AFTER_THE_LESSONS]
     others = pages[len(lessons) :]

@@ -1,10 +1,12 @@
 // Brings a lesson's exercises to life. `templates/exercise.html` has their elements.
 import { Editor } from "./editor.js";
 import * as python from "./python.js";
-import { answerTo, areCurrent, follow, hasPassed, isUnsaved, saveAnswer, savePass } from "./storage.js";
+import { answerTo, areCurrent, beforeReset, follow, hasPassed, isUnsaved, saveAnswer, saveBeforeReset, savePass } from "./storage.js";
 
 // The lesson as `minitvm init` hands it out, the key of each cell that can be edited, and the size of Python.
 const { name, notebook, keys, bytes } = JSON.parse(document.querySelector("#lesson").textContent);
+
+const CHANGED = "This code, or code above that it uses, has changed since it passed. Check it again.";
 
 /** List the notebook's cells, with the learner's answers in them. */
 function answeredCells() {
@@ -23,7 +25,7 @@ class Exercise {
     this.key = element.dataset.key;
     this.index = keys.indexOf(this.key);
     this.starter = notebook.cells[this.index].source;
-    this.replaced = null; // The code that Reset or another tab has taken away.
+    this.replaced = beforeReset(this.key); // The code that Reset or another tab has taken away.
     this.praised = null; // The answers that the report on show has passed.
     const isCode = notebook.cells[this.index].cell_type === "code";
     const attributes = { "aria-label": `Your answer to ${this.key}`, "aria-describedby": this.part("keys").id };
@@ -33,7 +35,7 @@ class Exercise {
     const actions = {
       check: () => this.check(),
       stop: () => (python.stop(), this.part("check").focus()),
-      reset: () => this.replace(this.starter, "This is the starter again."),
+      reset: () => this.reset(),
       undo: () => ((this.editor.code = this.replaced), this.editor.view.focus()),
       indent: () => this.editor.indent(true),
       outdent: () => this.editor.indent(false),
@@ -47,6 +49,16 @@ class Exercise {
     if (this.isReplacing) return;
     this.replaced = null;
     saveAnswer(this.key, this.editor.code === this.starter ? null : this.editor.code);
+    saveBeforeReset(this.key, null);
+  }
+
+  reset() {
+    if (this.editor.code === this.starter) return;
+    const code = this.editor.code;
+    this.replaced = null;
+    this.replace(this.starter, "This is the starter again.");
+    saveAnswer(this.key, null);
+    saveBeforeReset(this.key, code);
   }
 
   /** Put other code in the editor, and offer to bring back what the learner last typed here. */
@@ -58,7 +70,6 @@ class Exercise {
     this.isReplacing = false;
     this.part("reason").textContent = reason;
     this.part("result").replaceChildren();
-    if (code !== (answerTo(this.key) ?? this.starter)) saveAnswer(this.key, code === this.starter ? null : code);
   }
 
   /** Agree with storage. A ✗ stays in sight while the learner mends the code, but a ✓ does not. */
@@ -67,8 +78,9 @@ class Exercise {
     if (this.praised && !areCurrent(this.praised)) {
       this.praised = null;
       this.part("result").replaceChildren();
-      this.part("status").textContent = "The code has changed since it passed. Check it again.";
+      this.part("status").textContent = CHANGED;
     }
+    if (hasPassed(this.key) && this.part("status").textContent === CHANGED) this.part("status").textContent = "";
     this.part("passed").hidden = !hasPassed(this.key);
     this.part("unsaved").hidden = !isUnsaved(this.key);
     this.part("replaced").hidden = this.replaced === null;
@@ -119,6 +131,7 @@ class Exercise {
       result.append(Object.assign(document.createElement("pre"), { className: "output", textContent }));
     } else if (reply) {
       result.innerHTML = reply.html;
+      if (!reply.html) this.part("status").textContent = "Done. It printed nothing.";
       this.part("needs-jupyter").hidden = !/ModuleNotFoundError|needs llvmlite/.test(reply.html);
       if (reply.passed) this.praised = Object.fromEntries(reply.uses.map((key) => [key, answers[key]]));
     }

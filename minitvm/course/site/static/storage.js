@@ -32,6 +32,11 @@ export const answerTo = (key) => read(`answer ${key}`);
 
 export const saveAnswer = (key, code) => write(`answer ${key}`, code);
 
+/** Return the code that Reset took away, until the cell is next edited. */
+export const beforeReset = (key) => read(`reset ${key}`);
+
+export const saveBeforeReset = (key, code) => write(`reset ${key}`, code);
+
 /** Keep a ✓ with the answers that earned it, by key. Null takes it away. */
 export const savePass = (key, answers) => write(`passed ${key}`, answers);
 
