@@ -1,5 +1,6 @@
 """What stands guard around `visit` and the analyses, so that a slip ends in a clear error."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -56,7 +57,9 @@ def guarded(visit: Visit) -> Visit:
                 return on_new_stack(visit, functor, expr)
             return visit(functor, expr)
         except BaseException as error:
-            if depth % 64 == 0:  # On the way out too, since a browser cannot free a long one.
+            is_shown = depth == 0 and isinstance(error, Exception | KeyboardInterrupt)
+            # A browser cannot free a long traceback, so there any is cut on its way out.
+            if is_shown or (sys.platform == "emscripten" and depth % 64 == 0):
                 error.__traceback__ = _shortened(error.__traceback__)
             if depth == 0 and isinstance(error, RecursionError):
                 raise EndlessRecursion(_ENDLESS).with_traceback(error.__traceback__) from None
