@@ -5,6 +5,7 @@ Most cells only show something, and many need machine code or a library that a b
 
 import ast
 import warnings
+from functools import cache
 from typing import NamedTuple
 
 from minitvm.lessons.checker.cells import names_defined
@@ -48,6 +49,7 @@ def whole(cell: Cell) -> Piece:
     return Piece(cell, makes, now | (later - surely))
 
 
+@cache
 def _statements(cell: Cell) -> list[Piece]:
     """Split a cell of ours. A statement such as `graph.add(x)` may change what the cell made."""
     pieces, made = [], set[str]()
