@@ -19,6 +19,7 @@ Nothing here knows of Relay. To read the source, go through `tensors.py`, `sched
 
 from minitvm.loops.formulas import (
     cast,
+    cos,
     erf,
     exp,
     if_then_else,
@@ -27,6 +28,7 @@ from minitvm.loops.formulas import (
     maximum,
     minimum,
     power,
+    sin,
     sqrt,
     sum,
     tanh,
@@ -45,7 +47,7 @@ from minitvm.loops.tensors import Load, Tensor, compute, placeholder, reduce_axi
 
 __all__ = [
     "Apply", "Const", "For", "If", "Kernel", "Load", "MachineCode", "Schedule", "Store", "Tensor",
-    "build", "cast", "compute", "const", "default_passes", "erf", "exp", "if_then_else",
+    "build", "cast", "compute", "const", "cos", "default_passes", "erf", "exp", "if_then_else",
     "instructions", "log", "lower", "max", "maximum", "minimum", "placeholder", "power",
-    "reduce_axis", "rewrite", "sqrt", "sum", "tanh", "where",
+    "reduce_axis", "rewrite", "sin", "sqrt", "sum", "tanh", "where",
 ]  # fmt: skip

@@ -89,7 +89,8 @@ _VOCABULARY: dict[str, Any] = {
     **dict.fromkeys(["range", "unrolled", "vectorized", "parallel"], range),
     **{dtype: partial(_convert, dtype) for dtype in DTYPES},
     **{
-        name: getattr(np, name) for name in ["exp", "log", "sqrt", "tanh", "copysign", "inf", "nan"]
+        name: getattr(np, name)
+        for name in ["exp", "log", "sqrt", "tanh", "sin", "cos", "copysign", "inf", "nan"]
     },
     INDEX: int,
     "erf": lambda x: x.dtype.type(math.erf(x)),

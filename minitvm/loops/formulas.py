@@ -101,3 +101,4 @@ def _function_of_a_float(op: str) -> Callable[[ScalarLike], Scalar]:
 
 
 exp, log, sqrt, tanh, erf = map(_function_of_a_float, ["exp", "log", "sqrt", "tanh", "erf"])
+sin, cos = map(_function_of_a_float, ["sin", "cos"])

@@ -159,7 +159,7 @@ OPERATIONS = {
     **dict.fromkeys(["+", "-", "/"], (2, "iuf")),  # On integers, "/" rounds towards zero,
     **dict.fromkeys(["//", "%", ">>"], (2, "iu")),  # and these round down, as Python's do.
     **dict.fromkeys(["&", "|"], (2, "biu")),
-    **dict.fromkeys(["exp", "log", "sqrt", "tanh", "erf"], (1, "f")),
+    **dict.fromkeys(["exp", "log", "sqrt", "tanh", "erf", "sin", "cos"], (1, "f")),
     "abs": (1, "iuf"),
     "power": (2, "f"),
     # Only passes bring in the rest.

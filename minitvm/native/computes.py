@@ -111,6 +111,8 @@ _FORMULAS: dict[Op, Callable[..., ScalarLike]] = {
     ops.exp: loops.exp,
     ops.log: loops.log,
     ops.sqrt: loops.sqrt,
+    ops.sin: loops.sin,
+    ops.cos: loops.cos,
     ops.tanh: loops.tanh,
     ops.sigmoid: lambda x: 1 / (1 + loops.exp(-x)),
     nn.relu: lambda x: loops.maximum(x, 0),

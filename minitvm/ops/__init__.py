@@ -19,6 +19,7 @@ from minitvm.ops.elementwise import (
     abs,
     cast,
     clip,
+    cos,
     erf,
     exp,
     full,
@@ -26,6 +27,7 @@ from minitvm.ops.elementwise import (
     negative,
     ones,
     sigmoid,
+    sin,
     sqrt,
     tanh,
     zeros,
@@ -37,9 +39,9 @@ from minitvm.ops.registry import register_op
 from minitvm.ops.reshaping import expand_dims, reshape, squeeze
 
 __all__ = [
-    "abs", "add", "broadcast_to", "cast", "clip", "concatenate", "divide", "equal", "erf", "exp",
-    "expand_dims", "full", "greater", "less", "log", "max", "maximum", "mean", "minimum",
-    "multiply", "negative", "nn", "ones", "power", "register_op", "reshape", "sigmoid", "split",
-    "sqrt", "squeeze", "strided_slice", "subtract", "sum", "take", "tanh", "transpose", "where",
-    "zeros",
+    "abs", "add", "broadcast_to", "cast", "clip", "concatenate", "cos", "divide", "equal", "erf",
+    "exp", "expand_dims", "full", "greater", "less", "log", "max", "maximum", "mean", "minimum",
+    "multiply", "negative", "nn", "ones", "power", "register_op", "reshape", "sigmoid", "sin",
+    "split", "sqrt", "squeeze", "strided_slice", "subtract", "sum", "take", "tanh", "transpose",
+    "where", "zeros",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from minitvm.ir import Expr, IRModule, Type
 from minitvm.ops import indexing, nn
 
 PARTLY_COVERED = {
-    ops.broadcast_to, ops.erf, ops.power, ops.strided_slice, ops.take,
+    ops.broadcast_to, ops.cos, ops.erf, ops.power, ops.sin, ops.strided_slice, ops.take,
     indexing.pad, nn.layer_norm, nn.log_softmax,
 }  # fmt: skip
 """The operators whose claims count. For any other, a call that its rule refuses is a type error."""

@@ -26,7 +26,9 @@ _KINDS = {
 }
 
 # These look like slips for operators of ours, but are operators in their own right.
-_NO_TYPOS = re.compile(r"atanh|tan|rsqrt|sort|log2|exp2|nn\.[cgps]?elu|nn\.prelu|nn\.\w+[13]d")
+_NO_TYPOS = re.compile(
+    r"a?(sin|cos|tan)h?|sign|min|rsqrt|sort|log2|exp2|nn\.[cgps]?elu|nn\.prelu|nn\.\w+[13]d"
+)
 
 REMEDY = (
     "If this is a dump from TVM, print it after type inference (relay.transform.InferType),\n"

@@ -70,7 +70,8 @@ def test_a_map_keeps_its_entries():
 
 
 REAL_OPERATORS = """zeros_like ones_like full_like shape_of reshape_like cast_like less_equal
-not_equal greater_equal arange argmax min prod sin cos tan sinh atanh log2 log10 rsqrt sort stack
+not_equal greater_equal arange argmax min prod sign asin cosh tan sinh atanh log2 log10 rsqrt
+sort stack
 tile floor_divide fast_exp fast_erf broadcast_to_like dyn.reshape dyn.nn.pad nn.conv1d nn.conv3d
 nn.conv2d_transpose nn.max_pool1d nn.avg_pool3d nn.global_max_pool2d nn.prelu nn.leaky_relu
 nn.matmul nn.group_norm nn.instance_norm nn.fast_softmax nn.mirror_pad qnn.add"""

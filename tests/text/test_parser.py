@@ -193,8 +193,8 @@ def test_a_real_constant_never_takes_a_missing_ones_index():
 @pytest.mark.parametrize(
     "call",
     [
-        "sin(%x)",
-        "sin(%x) /* layer/Sin */",
+        "atan(%x)",
+        "atan(%x) /* layer/Atan */",
         'nn.global_avg_pool2d(%x, layout="NCHW4c")',
         "cast(%x, to=meta[a.B][0])",
         "clip(%x, meta[relay.attrs.ClipAttrs][0])",
