@@ -1,8 +1,8 @@
 """ONNX import: translate a model that another framework has exported into a module.
 
 `files.py` opens the model, `inputs.py` types its inputs, and `reader.py` walks its graph.
-`Importer` has one method for each ONNX operator, in `importer.py`, `arithmetic.py`, `indexing.py`
-and `layers.py`. Those that slide a window get help from `windows.py`.
+`Importer` has one method for each ONNX operator, and gathers them in `importer.py` from the other
+files, by kind. Those that slide a window get help from `windows.py`.
 """
 
 from minitvm.frontend.files import Source

@@ -1,4 +1,4 @@
-"""ONNX's operators that work element by element, and its reductions."""
+"""ONNX's operators that work element by element."""
 
 import math
 from collections.abc import Callable
@@ -8,16 +8,11 @@ from typing import Any
 import numpy as np
 
 from minitvm import ops
-from minitvm.arrays import Array
-from minitvm.errors import Error
 from minitvm.frontend.files import dtype_of
-from minitvm.frontend.inputs import fixed
 from minitvm.frontend.reader import Reader
-from minitvm.frontend.windows import Ints
 from minitvm.ir import Constant, Expr, Op, const
 from minitvm.ir.types import is_float
 from minitvm.ops import nn
-from minitvm.ops.rules import normalise_axes, normalise_axis
 
 Method = Callable[..., Expr]
 
@@ -37,37 +32,17 @@ def _or_equal(op: Op) -> Method:
     return lambda self, a, b: ops.maximum(op(a, b), ops.equal(a, b))
 
 
-def _folded(function: Callable[[Array], Array]) -> Method:
-    """Make the method for an operator that we lack, but that NumPy can apply to a constant."""
-    return lambda self, data: const(np.asarray(function(self.value_of(data))))
-
-
-def _reduction(op: Op) -> Method:
-    """Make the method for a reduction. No axes means all of them, unless the node says none."""
-
-    def method(
-        self: Reader, data: Expr, axes: Ints = None, *, keepdims: int, noop_with_empty_axes: int = 0
-    ) -> Expr:
-        if noop_with_empty_axes and not axes:
-            return data
-        return op(data, axis=axes or None, keepdims=bool(keepdims))
-
-    return method
-
-
 class Arithmetic(Reader):
     """The part of `Importer` that calculates."""
 
     Abs = _direct(ops.abs)
     Add = _direct(ops.add)
     And = _direct(ops.minimum)
-    Ceil = _folded(np.ceil)
-    Cos = _folded(np.cos)
+    Cos = _direct(ops.cos)
     Div = _direct(ops.divide)
     Equal = _direct(ops.equal)
     Erf = _direct(ops.erf)
     Exp = _direct(ops.exp)
-    Floor = _folded(np.floor)
     Greater = _direct(ops.greater)
     GreaterOrEqual = _or_equal(ops.greater)
     Less = _direct(ops.less)
@@ -78,12 +53,9 @@ class Arithmetic(Reader):
     Mul = _direct(ops.multiply)
     Neg = _direct(ops.negative)
     Or = _direct(ops.maximum)
-    ReduceMax = _reduction(ops.max)
-    ReduceMean = _reduction(ops.mean)
-    ReduceSum = _reduction(ops.sum)
     Relu = _direct(nn.relu)
     Sigmoid = _direct(ops.sigmoid)
-    Sin = _folded(np.sin)
+    Sin = _direct(ops.sin)
     Sqrt = _direct(ops.sqrt)
     Sub = _direct(ops.subtract)
     Sum = _chained(ops.add)
@@ -98,6 +70,37 @@ class Arithmetic(Reader):
 
     def IsNaN(self, data: Expr) -> Expr:
         return self.Not(ops.equal(data, data))
+
+    def IsInf(self, data: Expr, *, detect_negative: int, detect_positive: int) -> Expr:
+        is_wanted = ops.where(
+            ops.less(data, self.scalar(0, data)),
+            const(bool(detect_negative)),
+            const(bool(detect_positive)),
+        )
+        return self.And(ops.equal(ops.abs(data), self.scalar(math.inf, data)), is_wanted)
+
+    def Xor(self, a: Expr, b: Expr) -> Expr:
+        return self.Not(ops.equal(a, b))
+
+    def Sign(self, data: Expr) -> Expr:
+        zero, one = self.scalar(0, data), self.scalar(1, data)
+        return ops.where(ops.greater(data, zero), one, ops.where(ops.less(data, zero), -one, data))
+
+    def Round(self, data: Expr) -> Expr:
+        """From `large` up, a float has no fraction. So adding that rounds, with ties to even."""
+        large = self.scalar(2.0 ** np.finfo(self.type_of(data).dtype).nmant, data)
+        size = ops.abs(data)
+        return ops.where(ops.less(size, large), (size + large - large) * self.Sign(data), data)
+
+    def Floor(self, data: Expr) -> Expr:
+        nearest = self.Round(data)
+        return ops.where(ops.greater(nearest, data), nearest - self.scalar(1, data), nearest)
+
+    def Ceil(self, data: Expr) -> Expr:
+        return -self.Floor(-data)
+
+    def Tan(self, data: Expr) -> Expr:
+        return ops.sin(data) / ops.cos(data)
 
     def Reciprocal(self, data: Expr) -> Expr:
         return self.scalar(1, data) / data
@@ -140,47 +143,3 @@ class Arithmetic(Reader):
         rest, zero = a - a / b * b, self.scalar(0, a)
         opposite = ops.where(ops.less(b, zero), ops.greater(rest, zero), ops.less(rest, zero))
         return rest if fmod else ops.where(opposite, rest + b, rest)
-
-    def Gelu(self, x: Expr, *, approximate: str) -> Expr:
-        if approximate == "none":
-            curve = ops.erf(x * self.scalar(math.sqrt(0.5), x))
-        elif approximate == "tanh":
-            cubic = x + self.scalar(0.044715, x) * x * x * x
-            curve = ops.tanh(cubic * self.scalar(math.sqrt(2 / math.pi), x))
-        else:
-            raise Error(f"expected 'none' or 'tanh' as approximate, found {approximate!r}.")
-        return x * self.scalar(0.5, x) * (curve + self.scalar(1, x))
-
-    def ReduceL2(
-        self, data: Expr, axes: Ints = None, *, keepdims: int, noop_with_empty_axes: int = 0
-    ) -> Expr:
-        dtype = self.type_of(data).dtype
-        wide = self.cast(data, np.result_type(dtype, "float32").name)  # Squares overflow early.
-        attrs = {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes}
-        return self.cast(ops.sqrt(self.ReduceSum(wide * wide, axes, **attrs)), dtype)
-
-    def ReduceProd(
-        self, data: Expr, axes: Ints = None, *, keepdims: int, noop_with_empty_axes: int = 0
-    ) -> Expr:
-        """Only for constants. Exporters use it to count the elements of a shape."""
-        value = self.value_of(data)
-        named = tuple(normalise_axes(tuple(axes or ()), value.ndim))
-        axis = named if named or noop_with_empty_axes else None
-        return const(np.asarray(value.prod(axis, value.dtype, keepdims=bool(keepdims))))
-
-    def CumSum(self, data: Expr, axis: Expr, *, exclusive: int, reverse: int) -> Expr:
-        """Add the tensor to itself moved along by 1, then the result moved by 2, by 4 and so on."""
-        shape = self.shape_of(data)
-        place = normalise_axis(int(self.number_of(axis)), len(shape))
-        [extent] = fixed([shape[place]])
-
-        def moved(x: Expr, by: int) -> Expr:
-            pair = (-by, by) if reverse else (by, -by)
-            widths = [pair if i == place else (0, 0) for i in range(len(shape))]
-            return nn.pad(x, widths, self.scalar(0, x))
-
-        dtype = self.type_of(data).dtype
-        total = self.cast(data, "float32") if dtype == "float16" else data
-        for step in range(max(extent - 1, 0).bit_length()):
-            total += moved(total, 2**step)
-        return self.cast(moved(total, 1) if exclusive else total, dtype)

@@ -75,6 +75,8 @@ def checked_schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
     context.opset_imports = dict.fromkeys(STANDARD, opset)
     standard = onnx.helper.make_node(node.op_type, node.input, node.output)
     standard.attribute.extend(node.attribute)
+    for branch in (stored.g for stored in standard.attribute if stored.HasField("g")):
+        branch.CopyFrom(onnx.GraphProto(name="branch"))  # Its nodes are checked as they are read.
     try:
         onnx.checker.check_node(standard, context)
     except onnx.checker.ValidationError as error:
@@ -112,6 +114,8 @@ def attribute(stored: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(stored)
     if isinstance(value, onnx.TensorProto):
         return constant(value)
+    if stored.strings:
+        return [text.decode(errors="replace") for text in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 

@@ -5,24 +5,30 @@ Those that change a shape are here, and `Importer` inherits the rest.
 
 from collections.abc import Callable, Mapping
 from itertools import accumulate
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from minitvm import ops
 from minitvm.errors import Error
+from minitvm.frontend.activations import Activations
 from minitvm.frontend.arithmetic import Arithmetic
-from minitvm.frontend.indexing import Indexing, Unknown
+from minitvm.frontend.convolutions import Convolutions
+from minitvm.frontend.indexing import Unknown
+from minitvm.frontend.inputs import fixed
 from minitvm.frontend.layers import Layers
 from minitvm.frontend.reader import reshape_to
+from minitvm.frontend.recurrent import Recurrent
+from minitvm.frontend.reductions import Reductions
+from minitvm.frontend.resizing import Resizing
 from minitvm.frontend.windows import Ints
 from minitvm.ir import Expr
 from minitvm.ir.types import may_equal
 from minitvm.ops import nn
-from minitvm.ops.rules import broadcast, normalise_axes, normalise_axis, product
+from minitvm.ops.rules import broadcast, normalise_axes, normalise_axis, product, require_rank
 
 
-class Importer(Arithmetic, Indexing, Layers):
+class Importer(Activations, Arithmetic, Convolutions, Layers, Recurrent, Reductions, Resizing):
     """Translates ONNX into Relay. Subclass it to add an operator, or to change one:
 
     class MyImporter(Importer):
@@ -35,7 +41,8 @@ class Importer(Arithmetic, Indexing, Layers):
     first_setting: ClassVar[Mapping[str, int]] = {
         "ConstantOfShape": 0,
         **dict.fromkeys(["Expand", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze"], 1),
-        **dict.fromkeys(["ReduceL2", "ReduceMax", "ReduceMean", "ReduceProd", "ReduceSum"], 1),
+        **dict.fromkeys(["ReduceL1", "ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMean"], 1),
+        **dict.fromkeys(["ReduceMin", "ReduceProd", "ReduceSum"], 1),
     }
 
     def Reshape(self, data: Expr, target: Expr, *, allowzero: int = 0) -> Expr:
@@ -76,6 +83,24 @@ class Importer(Arithmetic, Indexing, Layers):
 
     def Transpose(self, data: Expr, *, perm: Ints = None) -> Expr:
         return ops.transpose(data, perm)
+
+    def DepthToSpace(self, data: Expr, *, blocksize: int, mode: str = "DCR") -> Expr:
+        """Channels become the cells of a block, in each pixel's place. `mode` says which ones."""
+        require_rank("an image", self.type_of(data), 4)
+        if blocksize < 1 or mode not in ("DCR", "CRD"):
+            raise Error(
+                f"expected a blocksize from 1 up and DCR or CRD, found {blocksize}, {mode}."
+            )
+        batch, *image = self.shape_of(data)
+        depth, height, width = fixed(image)
+        if mode == "DCR":
+            blocks = reshape_to(data, (batch, blocksize**2, depth // blocksize**2, height, width))
+            data = reshape_to(ops.transpose(blocks, [0, 2, 1, 3, 4]), (batch, *image))
+        return self.interleave(data, [blocksize, blocksize])
+
+    def If(self, condition: Expr, *, then_branch: Any, else_branch: Any) -> list[Expr]:
+        """Only for a constant condition. Exporters use it to ask about a shape."""
+        return self.read_graph(then_branch if self.number_of(condition) else else_branch)
 
     def Concat(self, *inputs: Expr, axis: int) -> Expr:
         return ops.concatenate(inputs, axis)

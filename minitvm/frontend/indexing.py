@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from minitvm import ops
-from minitvm.arrays import Array, shape_text
+from minitvm.arrays import Array, check_size, shape_text
 from minitvm.errors import Error
 from minitvm.frontend.inputs import fixed
 from minitvm.frontend.reader import Reader, reshape_to
@@ -139,6 +139,28 @@ class Indexing(Reader):
             index = self.Gather(const(np.arange(extent, dtype="int64")), coordinate, axis=0)
             row = row * const(extent, "int64") + index
         return ops.take(reshape_to(data, (product(shape[:count]), *shape[count:])), row, axis=0)
+
+    def ScatterND(self, data: Expr, indices: Expr, updates: Expr) -> Expr:
+        """Assign at constant indices. Each row is taken from `data`, or from `updates` after it."""
+        shape, where = fixed(self.shape_of(data)), self.value_of(indices)
+        count = where.shape[-1] if where.ndim else 0
+        row = shape[count:]
+        if not 0 < count <= len(shape) or fixed(self.shape_of(updates)) != (
+            *where.shape[:-1],
+            *row,
+        ):
+            raise Error(
+                f"indices of shape {shape_text(where.shape)} do not fit the data and updates."
+            )
+        coordinates = tuple(where.reshape(-1, count).T)
+        for coordinate, extent in zip(coordinates, shape, strict=False):
+            self._check_indices(const(coordinate), extent)
+        old, new = math.prod(shape[:count]), len(coordinates[0])
+        check_size((old,), np.dtype("int64"))
+        sources = np.arange(old).reshape(shape[:count])
+        sources[coordinates] = old + np.arange(new)
+        rows = ops.concatenate([reshape_to(data, (old, *row)), reshape_to(updates, (new, *row))], 0)
+        return ops.take(rows, const(sources), axis=0)
 
     def Slice(
         self, data: Expr, starts: list[int], ends: list[int], axes: Ints = None, steps: Ints = None

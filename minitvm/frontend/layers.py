@@ -1,5 +1,7 @@
 """ONNX's matrix products, and the layers of a neural network."""
 
+import re
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,8 @@ import numpy as np
 from minitvm import ops
 from minitvm.errors import Error
 from minitvm.frontend.files import dtype_of
+from minitvm.frontend.inputs import fixed
 from minitvm.frontend.reader import Reader, reshape_to
-from minitvm.frontend.windows import Ints, read_windows, slide
 from minitvm.ir import Expr, const
 from minitvm.ir.types import is_float
 from minitvm.ops import layers, nn
@@ -21,7 +23,7 @@ def _shortest(epsilon: float) -> float:
 
 
 class Layers(Reader):
-    """The part of `Importer` that multiplies matrices, slides windows and normalises."""
+    """The part of `Importer` that multiplies matrices and normalises."""
 
     def Gemm(
         self,
@@ -70,59 +72,60 @@ class Layers(Reader):
             stacks.append(reshape_to(this, (product(batch), *shape[-2:])))
         return reshape_to(layers.batch_matmul(*stacks), (*batch, left[-2], right[-1]))
 
-    def Conv(
-        self,
-        x: Expr,
-        w: Expr,
-        b: Expr | None = None,
-        *,
-        group: int,
-        auto_pad: str,
-        kernel_shape: Ints = None,
-        strides: Ints = None,
-        dilations: Ints = None,
-        pads: Ints = None,
-    ) -> Expr:
-        shape, size = self.shape_of(x), kernel_shape or self.shape_of(w)[2:]
-        down, across = read_windows(shape, size, strides, dilations, pads, auto_pad)
-        result = slide(nn.conv2d, [x, w], len(shape), down, across, groups=group)
-        return result if b is None else nn.bias_add(result, b)
+    def Einsum(self, a: Expr, b: Expr | None = None, *others: Expr, equation: str) -> Expr:
+        """Gather the axes into a batch, rows, columns and a sum, and it is a matrix product."""
+        found = re.fullmatch(r"(\w*),?(\w*)->(\w*)", equation.replace(" ", ""))
+        if others or not found or any(len(set(term)) < len(term) for term in found.groups()):
+            raise Error(f"expected one operand or two, a ->, and no ... or diagonal: {equation}")
+        (left, right, out), b = found.groups(), self.scalar(1, a) if b is None else b
+        letters, shape = left + right, fixed(self.shape_of(a) + self.shape_of(b))
+        extents = dict(zip(letters, shape, strict=False))
+        is_right = len(left) == self.type_of(a).rank and shape == tuple(map(extents.get, letters))
+        if not is_right or not set(out) <= set(letters):
+            raise Error(f"{equation} does not fit {self.type_of(a)} and {self.type_of(b)}.")
+        batch, inner = ([x for x in left if x in right and (x in out) == y] for y in (True, False))
+        rows, columns = ([x for x in out if x not in term] for term in (right, left))
 
-    def _pool(
-        self,
-        x: Expr,
-        *,
-        kernel_shape: list[int],
-        auto_pad: str,
-        strides: Ints = None,
-        dilations: Ints = None,
-        pads: Ints = None,
-        ceil_mode: int = 0,
-        count_include_pad: int = 0,
-    ) -> Expr:
-        shape = self.shape_of(x)
-        pair = read_windows(shape, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-        if self.node.op_type == "MaxPool":
-            return slide(nn.max_pool2d, [x], len(shape), *pair)
-        padded = bool(count_include_pad)
-        return slide(nn.avg_pool2d, [x], len(shape), *pair, count_include_pad=padded)
+        def stack(data: Expr, term: str, *groups: list[str]) -> Expr:
+            order = [term.index(x) for group in groups for x in group]
+            if unused := [i for i in range(len(term)) if i not in order]:
+                data = ops.sum(data, unused, keepdims=True)
+            sizes = tuple(prod(extents[x] for x in group) for group in groups)
+            return reshape_to(ops.transpose(data, order + unused), sizes)
 
-    AveragePool = MaxPool = _pool
-
-    def GlobalAveragePool(self, x: Expr) -> Expr:
-        if self.type_of(x).rank == 4:
-            return nn.global_avg_pool2d(x)
-        return ops.mean(x, [0, 1], keepdims=True, exclude=True)
-
-    def GlobalMaxPool(self, x: Expr) -> Expr:
-        return ops.max(x, [0, 1], keepdims=True, exclude=True)
+        result = self.MatMul(
+            stack(a, left, batch, rows, inner), stack(b, right, batch, inner, columns)
+        )
+        axes = batch + rows + columns
+        result = reshape_to(result, tuple(extents[x] for x in axes))
+        return ops.transpose(result, [axes.index(x) for x in out])
 
     def BatchNormalization(self, *inputs: Expr, epsilon: float, momentum: float) -> Expr:
         """Only training uses `momentum`, and a node that asks for training is refused."""
+        if self.type_of(inputs[0]).rank == 1:  # A batch of numbers has one channel.
+            column, attrs = (
+                ops.expand_dims(inputs[0], 1),
+                {"epsilon": epsilon, "momentum": momentum},
+            )
+            return ops.squeeze(self.BatchNormalization(column, *inputs[1:], **attrs), [1])
         dtypes = [self.type_of(x).dtype for x in inputs]  # From opset 14 they may differ.
         widest = np.result_type(*dtypes).name if all(map(is_float, dtypes)) else dtypes[0]
         wide = [self.cast(x, widest) for x in inputs]
         return self.cast(nn.batch_norm(*wide, epsilon=_shortest(epsilon))[0], dtypes[0])
+
+    def InstanceNormalization(self, x: Expr, scale: Expr, bias: Expr, *, epsilon: float) -> Expr:
+        """This is a layer norm of each channel's elements. Exporters make a group norm from it."""
+        shape = self.shape_of(x)
+        if len(shape) < 3:
+            raise Error(f"expected rank 3 or more, found {self.type_of(x)}.")
+        [size] = fixed([product(shape[2:])])
+        rows, unused = (
+            reshape_to(x, (*shape[:2], size)),
+            const(np.ones(size, self.type_of(x).dtype)),
+        )
+        attrs: Any = {"epsilon": _shortest(epsilon), "center": False, "scale": False}
+        rows = nn.layer_norm(rows, unused, unused, **attrs)
+        return reshape_to(rows * ops.expand_dims(scale, 1) + ops.expand_dims(bias, 1), shape)
 
     def LayerNormalization(
         self,

@@ -33,6 +33,8 @@ from minitvm.ir import (
 if TYPE_CHECKING:
     import onnx
 
+ADD_IT = 'You can teach the importer: see "Adding an operator" in docs/onnx.md.'
+
 
 class Reader:
     """Translates each node in turn, by calling the method that has its operator's name.
@@ -62,14 +64,11 @@ class Reader:
         self.begin_model(opset)
         if lacking := Counter(self._lacking(graph)):
             uses = [f"{name} ({plural(count, 'node')})" for name, count in sorted(lacking.items())]
-            raise Error(f"The model uses operators that minitvm lacks: {', '.join(uses)}.")
-        if graph.sparse_initializer:
-            raise Error("The model has a sparse_initializer, and minitvm has no sparse tensors.")
-        for tensor in graph.initializer:
-            with place(f"Initializer {tensor.name!r}"):
-                self._values[tensor.name] = files.constant(tensor)
-        # Older models list their weights as inputs too.
-        inputs = [declared for declared in graph.input if declared.name not in self._values]
+            raise Error(
+                f"The model uses operators that minitvm lacks: {', '.join(uses)}.\n{ADD_IT}"
+            )
+        weights = {tensor.name for tensor in graph.initializer}
+        inputs = [x for x in graph.input if x.name not in weights]  # Older models list both.
         params = parameters(inputs, {} if shape is None else shape)
         self._values |= {param.name_hint: param for param in params}
         try:
@@ -78,16 +77,26 @@ class Reader:
             raise Error(f"{error.message} {remedy(inputs, params)}") from None
 
     def _function(self, graph: onnx.GraphProto, params: list[Var]) -> Function:
+        results = self.read_graph(graph)
+        with place("The graph's outputs"):
+            main = Function(params, Tuple(results) if results[1:] else results[0])
+            if free := free_vars(main):
+                raise OpenExtent(f"only Reshape can use {free[0].name_hint}, which is not fixed.")
+        return main
+
+    def read_graph(self, graph: onnx.GraphProto) -> list[Expr]:
+        """Translate a graph, whose inputs have their values already, and return its outputs."""
+        if graph.sparse_initializer:
+            raise Error("The model has a sparse_initializer, and minitvm has no sparse tensors.")
+        for tensor in graph.initializer:
+            with place(f"Initializer {tensor.name!r}"):
+                self._values[tensor.name] = files.constant(tensor)
         for number, node in enumerate(graph.node):
             label = f" {node.name!r}" if node.name else ""
             with place(f"Node {number} ({node.op_type}{label})"):
                 self._translate(node)
         with place("The graph's outputs"):
-            results = [self._lookup(output.name) for output in graph.output]
-            main = Function(params, Tuple(results) if results[1:] else results[0])
-            if free := free_vars(main):
-                raise OpenExtent(f"only Reshape can use {free[0].name_hint}, which is not fixed.")
-        return main
+            return [self._lookup(output.name) for output in graph.output]
 
     def _lacking(self, graph: onnx.GraphProto) -> Iterator[str]:
         for node in graph.node:
@@ -110,7 +119,7 @@ class Reader:
         for position, name in enumerate(node.output):
             if name and position >= len(results):
                 role = schema.outputs[min(position, len(schema.outputs) - 1)].name
-                raise Error(f"the output {role} is not supported.")
+                raise Error(f"the output {role} is not supported.\n{ADD_IT}")
             if name:
                 self.type_of(results[position])  # A type error is then blamed on this node.
                 self._values[name] = results[position]
@@ -126,7 +135,7 @@ class Reader:
         taken = inspect.signature(getattr(self, node.op_type)).parameters
         for name, value in attrs.items():
             if name not in taken and value != defaults.get(name):
-                raise Error(f"the attribute {name} is not supported.")
+                raise Error(f"the attribute {name} is not supported.\n{ADD_IT}")
         return {name: value for name, value in attrs.items() if name in taken}
 
     def _lookup(self, name: str) -> Expr:
@@ -146,8 +155,9 @@ class Reader:
             return expr.data
         if free := free_vars(expr):
             inputs = [var for var in free if var not in self._tables]
-            name, kind = (inputs or free)[0].name_hint, Error if inputs else OpenExtent
-            raise kind(f"expected a constant, found a value that depends on {name!r}.")
+            cause = repr(inputs[0].name_hint) if inputs else free[0].name_hint
+            kind = Error if inputs else OpenExtent
+            raise kind(f"expected a constant, found a value that depends on {cause}.")
         value: Array = evaluate(expr)
         return value
 

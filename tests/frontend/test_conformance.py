@@ -20,10 +20,14 @@ LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 CLAIMED = sorted(name for name in dir(Importer) if onnx.defs.has(name))
 REASONS = {
     "dtype": "has no dtype for|attribute saturate",
-    "3-D": "expected 1 or 2 spatial axes",
+    "recurrent": "attribute (layout|clip|activations)|sequence_lens and P",
+    "equation": "no ... or diagonal",
+    "disputed": "align_corners with|ceil_mode and count_include_pad",
+    "resize": "tf_crop_and_resize|keep_aspect_ratio_policy|extrapolation_value",
+    "reduction": "attribute reduction",
     "training": "training_mode is not supported",
     "indices": "output Indices|attribute storage_order",
-    "not a tensor": "expected a tensor of known rank",
+    "not a tensor": "expected a tensor of known rank|lacks: (Optional|Sequence)",
     "empty": "at least one element|expected rising indices",
 }
 

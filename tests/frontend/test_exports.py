@@ -12,7 +12,7 @@ DATA = Path(__file__).parents[1] / "data" / "onnx"
 
 
 @pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])
-@pytest.mark.parametrize("name", ["encoder", "gpt", "mnist"])
+@pytest.mark.parametrize("name", ["encoder", "gpt", "mnist", "mobile", "unet", "decoder"])
 def test_an_export_gives_pytorchs_result(name, exporter):
     mod = from_onnx(DATA / f"{name}_{exporter}.onnx")
     with np.load(DATA / f"{name}.npz") as recorded:

@@ -109,7 +109,7 @@ def test_a_fixed_extent_may_be_taken_from_beside_a_symbolic_one(model_of):
     ],
 )
 def test_a_symbolic_extent_is_not_mistaken_for_another(model_of, changes):
-    with pytest.raises(mt.Error, match=r"\(Reshape\).* depends on 'a symbolic extent'"):
+    with pytest.raises(mt.Error, match=r"\(Reshape\).* depends on a symbolic extent"):
         viewing(model_of, **{"head": size("zero")} | changes)
 
 
@@ -214,8 +214,8 @@ def test_one_error_lists_every_operator_that_we_lack(model_of):
     nodes.append(node("If", then_branch=branch))
     with pytest.raises(mt.Error) as caught:
         from_onnx(model_of(nodes, {"x": X}))
-    listed = "Det (1 node), If (1 node), LRN (2 nodes), acme.Relu (1 node), read (1 node)."
-    assert str(caught.value).endswith(listed)
+    listed = "Det (1 node), LRN (2 nodes), acme.Relu (1 node), read (1 node)."
+    assert listed in str(caught.value) and "Adding an operator" in str(caught.value)
 
 
 IMAGE, ANY_IMAGE = (1, 1, 4, 4), (1, 1, "H", "W")
@@ -251,7 +251,7 @@ POOL = {"kernel_shape": [2, 2], "strides": [2, 2]}
         (node("Pad", pads=[1, 1], mode="mirror"), (2,), 9, "unknown mode"),
         (node("Pad", pads=[1, -2], mode="edge"), (2,), 9, "no elements left"),
         (node("Range", "zero far zero"), (2,), 13, "in steps of 0"),
-        (node("Sin"), (2,), 13, "depends on 'x'"),
+        (node("ReduceProd"), (2,), 13, "depends on 'x'"),
         (node("Tile", "x codes"), (2,), 13, "repeats of 0 or more"),
         (node("Trilu"), (2,), 14, "rank 2 or more"),
         (node("Trilu"), ("N", 2), 14, "shape={'x': [N, 2]}"),

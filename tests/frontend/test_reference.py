@@ -55,7 +55,7 @@ def flatten(r, opset):
 
 
 def reduction(r, opset):
-    x, op = tensor(r), r.choice(["ReduceSum", "ReduceMax", "ReduceMean"])
+    x, op = tensor(r), r.choice(["ReduceSum", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceL1"])
     since = 13 if op == "ReduceSum" else 18
     settings, attrs = r.choice(
         [([], {}), moved("axes", some_axes(r, x.ndim, opset), opset >= since)]
@@ -161,7 +161,7 @@ def matmul(r, opset):
 
 
 def window(r, dilate):
-    count = r.choice([1, 2, 2])
+    count = r.choice([1, 2, 2, 3])
     attrs = {name: r.choices([1, 2, 3], k=count) for name in ("kernel_shape", "strides")}
     if dilate:
         attrs["dilations"] = r.choices([1, 2], k=count)
@@ -184,6 +184,54 @@ def conv(r, opset):
     return "Conv", [x], weights, attrs, ReferenceEvaluator(node).run(None, inputs)[0]
 
 
+def conv_transpose(r, opset):
+    """The oracle stamps the filter on the result, once for each element."""
+    count, group = r.randint(1, 3), r.choice([1, 2])
+    size, strides, gaps = (r.choices([1, 2, 3], k=count) for _ in range(3))
+    x, w = floats(r, 2, 4, *r.choices([3, 4], k=count)), floats(r, 4, 3, *size)
+    pads, extras = r.choices([0, 1], k=2 * count), [r.randrange(n) for n in strides]
+    full = (np.array(x.shape[2:]) - 1) * strides + (np.array(size) - 1) * gaps + 1 + extras
+    y = np.zeros((2, 3 * group, *full), "float32")
+    for channel, *at in np.ndindex(x.shape[1:]):
+        axes = zip(at, strides, size, gaps, strict=True)
+        cells = [slice(i * step, i * step + (n - 1) * gap + 1, gap) for i, step, n, gap in axes]
+        first = channel // (4 // group) * 3
+        y[:, first : first + 3, *cells] += np.multiply.outer(x[:, channel, *at], w[channel])
+    kept = [slice(pads[i], n - pads[count + i]) for i, n in enumerate(full)]
+    attrs = {"strides": strides, "dilations": gaps, "pads": pads, "output_padding": extras}
+    return "ConvTranspose", [x], [w], attrs | {"group": group}, y[..., *kept]
+
+
+def resize(r, opset):
+    x, mode = (
+        floats(r, 1, 2, r.randint(2, 7), r.randint(2, 7)),
+        r.choice(["nearest", "linear", "cubic"]),
+    )
+    frames = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
+    attrs = {"mode": mode, "coordinate_transformation_mode": r.choice(frames)}
+    nothing = np.zeros(0, "float32")
+    settings = [nothing, nothing, np.array([1, 2, *r.choices([2, 4, 8, 16], k=2)])]
+    if mode == "nearest":  # At a tie, the reference's rounding errors decide.
+        attrs["nearest_mode"] = r.choice(
+            ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+        )
+        x = floats(r, 1, 2, *r.choices([2, 4, 8], k=2))
+    elif opset >= 18:
+        attrs["antialias"] = r.randint(0, 1)
+    if r.random() < 0.5 and "align_corners" not in attrs.values():
+        settings = [nothing, np.array([1, 1, *r.choices([1, 2, 4, 2.5], k=2)], "float32")]
+    return "Resize", [x], settings, attrs, None
+
+
+def einsum(r, opset):
+    extents = dict(zip("abcde", r.choices([1, 2, 3], k=5), strict=True))
+    terms = ["".join(r.sample("abcde", r.randint(1, 4))) for _ in range(r.randint(1, 2))]
+    letters = sorted(set("".join(terms)))
+    equation = f"{','.join(terms)}->{''.join(r.sample(letters, r.randint(0, len(letters))))}"
+    operands = [floats(r, *map(extents.get, term)) for term in terms]
+    return "Einsum", operands, [], {"equation": equation}, np.einsum(equation, *operands)
+
+
 def pads_by_the_book(x, kernel_shape, attrs):
     """Give the `pads` that ONNX's specification says `auto_pad` stands for."""
     count, mode = len(kernel_shape), attrs.get("auto_pad", "NOTSET")
@@ -204,7 +252,7 @@ def pool(r, opset):
     if opset >= 10:
         attrs["ceil_mode"] = int(r.random() < 0.7)
     if op == "AveragePool":
-        attrs["count_include_pad"] = r.randint(0, 1)
+        attrs["count_include_pad"] = r.randint(0, x.ndim < 5 or "dilations" not in attrs)
     return op, [x], [], attrs, pool_by_the_book(op, x, **attrs)
 
 
@@ -237,13 +285,16 @@ def pool_by_the_book(op, x, kernel_shape, ceil_mode=0, **attrs):
     [
         *[unsqueeze, squeeze, flatten, reduction, softmax, clip, gemm, matmul, conv, pool],
         *[gather, gather_elements, slice_, pad, expand, cumsum, layer_norm],
+        *[conv_transpose, resize, einsum],
     ],
 )
 def test_agreement(draw, model_of):
     """The oracle is onnx.reference, unless a case brings its own expected value."""
     r = random.Random(0)
     for _ in range(300 if draw is pool else 60):
-        first = {gather_elements: 11, cumsum: 11, layer_norm: 17}.get(draw, 9)
+        first = {gather_elements: 11, cumsum: 11, layer_norm: 17, resize: 11, einsum: 12}.get(
+            draw, 9
+        )
         opset = r.choice([*OPSETS, 19, 22] if draw is pool else OPSETS[OPSETS.index(first) :])
         op, operands, settings, attrs, expected = draw(r, opset)
         inputs = {f"x{i}": x for i, x in enumerate(operands)}
