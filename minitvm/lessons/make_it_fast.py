@@ -19,11 +19,12 @@ from minitvm.lessons.questions import ask
 from minitvm.lessons.schedule_a_loop import Steps, apply_steps, lowered, ready_to_run
 from minitvm.loops.llvm.cpus import find_cpu
 from minitvm.loops.scalars import Scalar
+from minitvm.native import cost_model
 from minitvm.native.executable import NativeExecutable
 from minitvm.native.schedules import registers_for
 from minitvm.views.timing import Measured, beside_counts, best_times
 
-CACHE = costs.Cache(sets=1024, ways=8)
+CACHE = cost_model.Cache(sets=1024, ways=8)
 LANES = (8, 16, 4)
 """The widths of vector that a check tries. The tables show the counts for the first."""
 
@@ -53,11 +54,11 @@ def convolution() -> loops.Tensor:
     return loops.compute((1, 128, 28, 28), element, name="result")
 
 
-def counts(schedule: loops.Schedule, lanes: int) -> costs.Counts:
+def counts(schedule: loops.Schedule, lanes: int) -> cost_model.Counts:
     """Count a schedule's cost. The network's constants are packed when compiling, so for free."""
     stages = lowered(schedule).stages
     later = [x for x in stages if not {read.name for read in x.reads} <= {"p1", "p2", "p3", "p4"}]
-    return costs.count(later, CACHE, lanes)
+    return cost_model.count(later, CACHE, lanes)
 
 
 _NUMPY = """
@@ -80,7 +81,7 @@ def race(*steps: Steps) -> views.Panel | Report:
     rivals: dict[str, Steps] = {"Plain loops": lambda s, _: s}
     rivals |= {f"Step {number}": each for number, each in enumerate(steps, 1)}
 
-    def prepare(each: Steps) -> tuple[costs.Counts, loops.Kernel]:
+    def prepare(each: Steps) -> tuple[cost_model.Counts, loops.Kernel]:
         counted = counts(apply_steps(each, tensor, LANES[0]), LANES[0])
         return counted, lowered(apply_steps(each, tensor, lanes))
 
@@ -103,7 +104,7 @@ def tile_shapes() -> views.View:
     def draw(rows: int, vectors: int) -> views.Panel:
         sums, loads = rows * vectors, rows + vectors
         wanted = registers_for([rows, vectors])
-        if wanted <= costs.REGISTERS:
+        if wanted <= cost_model.REGISTERS:
             verdict = views.text(f"Loads for each multiply-add: {loads / sums:.2f}.", "marked")
         else:
             verdict = views.text("The sums do not fit, so they must go to memory and back.", "bad")
@@ -113,7 +114,7 @@ def tile_shapes() -> views.View:
             index=[f"a: A[{n}, k]" for n in range(rows)],
         )
         words = f"{loads} loads feed {plural(sums, 'multiply-add')}. "
-        words += f"The tile needs {wanted} registers, and there are {costs.REGISTERS}."
+        words += f"The tile needs {wanted} registers, and there are {cost_model.REGISTERS}."
         return views.column(words, verdict, grid)
 
     rows, vectors = views.slider("Rows", range(1, 9), 2), views.slider("Vectors", range(1, 5), 1)
@@ -210,9 +211,9 @@ def _about_the_sums(schedule: loops.Schedule, lanes: int) -> str:
     for loop in tile:
         if loop.kind == "range":
             return f" `{loop.var.name}` is a loop inside the sum, so `total` stays in memory."
-    steps = [costs.steps_of(loop, lanes) for loop in tile]
-    if (wanted := registers_for(steps)) > costs.REGISTERS:
-        return f" The tile needs {wanted} registers, and there are {costs.REGISTERS}."
+    steps = [cost_model.steps_of(loop, lanes) for loop in tile]
+    if (wanted := registers_for(steps)) > cost_model.REGISTERS:
+        return f" The tile needs {wanted} registers, and there are {cost_model.REGISTERS}."
     return f" Each load feeds too few multiply-adds, with {plural(prod(steps), 'sum')} in the tile."
 
 

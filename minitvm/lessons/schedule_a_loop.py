@@ -18,6 +18,7 @@ from minitvm.lessons.questions import ask
 from minitvm.loops.checked import Access
 from minitvm.loops.kernel import allocate
 from minitvm.loops.tensors import loads
+from minitvm.native import cost_model
 from minitvm.views.drawing import Box, Drawing, Label, svg
 from minitvm.views.states import STATES
 from minitvm.views.timing import beside_counts, best_times
@@ -25,8 +26,8 @@ from minitvm.views.timing import beside_counts, best_times
 Steps = Callable[..., loops.Schedule]
 """Takes a plain schedule, and returns a better one."""
 
-CACHE = costs.Cache(sets=1, ways=512)
-TOY_CACHE = costs.Cache(sets=1, ways=8, line_bytes=16)
+CACHE = cost_model.Cache(sets=1, ways=512)
+TOY_CACHE = cost_model.Cache(sets=1, ways=8, line_bytes=16)
 MOST_LINES = 600_000
 
 _SIDE, _PER_LINE, _CELL = 8, TOY_CACHE.line_bytes // 4, 40
@@ -67,7 +68,7 @@ def race(tensor: loops.Tensor, rivals: Mapping[str, Steps]) -> views.Panel | Rep
     if isinstance(kernels, Report):
         return kernels
     seconds = best_times(*map(ready_to_run, kernels), patience=0.3)
-    lines = [[costs.count(kernel.stages, CACHE).lines] for kernel in kernels]
+    lines = [[cost_model.count(kernel.stages, CACHE).lines] for kernel in kernels]
     return beside_counts(
         dict(zip(rivals, seconds, strict=True)),
         dict(zip(rivals, lines, strict=True)),
@@ -190,7 +191,7 @@ read_source = ask(
 def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
     addresses, room = case
     log = [Access("read", "memory", (), address) for address in addresses]
-    fetched = costs.fetches(log, costs.Cache(1, room))
+    fetched = costs.fetches(log, cost_model.Cache(1, room))
     story = ", ".join(f"{a // 64}{'◆' * f}" for a, f in zip(addresses, fetched, strict=True))
     told = f" The lines used are {story}, where ◆ marks a fetch." if 0 < len(log) <= 30 else ""
     compare(sum(fetched), candidate(addresses, room), f"The count is wrong.{told}")
@@ -199,7 +200,7 @@ def _judge_fetches(candidate: Any, case: tuple[list[int], int]) -> None:
 def _judge_tile(candidate: Steps, _: None) -> None:
     schedule = apply_steps(candidate, square(2000, transposed=True))
     kernel = lowered(schedule)
-    lines = costs.count(kernel.stages, CACHE).lines
+    lines = cost_model.count(kernel.stages, CACHE).lines
     message = f"It fetches about {lines + -lines % 1000:,} lines, and the limit is {MOST_LINES:,}. "
     axes = [name[0] for name in schedule.names]
     if axes in (sorted(axes), sorted(axes, reverse=True)):

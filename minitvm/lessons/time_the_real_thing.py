@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from minitvm import loops, views
 from minitvm.arrays import Array
-from minitvm.lessons import costs
 from minitvm.lessons.checker import Check, Pin, Report, require, try_out
 from minitvm.lessons.questions import ask
 from minitvm.lessons.schedule_a_loop import lowered
 from minitvm.loops.kernel import allocate
 from minitvm.loops.llvm.cpus import find_cpu
+from minitvm.native import cost_model
 from minitvm.views.timing import Measured, best_times, ms
 
-PAGE, LINE = costs.PAGE_BYTES // 4, 16
+PAGE, LINE = cost_model.PAGE_BYTES // 4, 16
 """The floats in a page of memory, and in a cache line."""
 
 SIZES = [8 * 4096, 1024 * 4096]
@@ -103,7 +103,7 @@ def _schedules(lanes: int) -> dict[str, loops.Schedule]:
 @cache
 def _costs(*unwritten: str) -> list[int]:
     kernels = map(lowered, _schedules(8).values())
-    counts = [costs.count(x.stages, costs.Cache(1024, 8), 8, unwritten) for x in kernels]
+    counts = [cost_model.count(x.stages, cost_model.Cache(1024, 8), 8, unwritten) for x in kernels]
     return [x.arithmetic + x.loads_and_stores + FETCH * x.lines for x in counts]
 
 

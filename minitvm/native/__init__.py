@@ -4,7 +4,7 @@ The bytecode stays as it is, and only its kernels change. For each, `computes.py
 a formula, `fusion.py` puts them into one another, `schedules.py` chooses the loops, and
 `minitvm.loops` does the rest. `plan.py` then decides where the results go, `constants.py` keeps the
 weights, and `rehearsal.py` and `straight_line.py` make one call of it all. `tuning.py` searches
-for better loops than the rules choose.
+for better loops than the rules choose, and `costs.py` counts what a run takes on a made-up CPU.
 """
 
 from minitvm.native import anchors, reductions  # noqa: F401  (They register their computes.)

@@ -12,16 +12,18 @@ import numpy as np
 from minitvm.arrays import Array
 from minitvm.errors import Error, EvaluationError, suggest
 from minitvm.forks import cached_property
+from minitvm.ir import Type
 from minitvm.loops import Tensor
 from minitvm.loops.kernel import allocate
 from minitvm.native.constants import Constants
+from minitvm.native.costs import Cost, cost_of
 from minitvm.native.kernels import SHAPES_KEPT, NativeKernel, NewSchedule
 from minitvm.native.plan import MemoryPlan, Planner
 from minitvm.native.profiling import Profile, measure, measure_machine
 from minitvm.native.rehearsal import Rehearsal
 from minitvm.native.straight_line import StraightLine, is_straight_line
 from minitvm.native.tuning import Search, Trials
-from minitvm.ops.apply import Value
+from minitvm.ops.apply import Value, type_of
 from minitvm.vm.machine import Executable, KernelRunner, Machine, Site
 
 Memory = dict[int, dict[Tensor, Array]]
@@ -123,6 +125,18 @@ class NativeExecutable(Executable):
             self.kernel_runner(self.new_memory()),
             lambda site: self.sites[site.function.name][site.number].name,
         )
+
+    def cost(self, *args: Any, inputs: Mapping[str, Any] | None = None) -> Cost:
+        """Count what a run of `main` would cost on a made-up CPU, which is the same everywhere."""
+        calls: list[tuple[NativeKernel, tuple[Type, ...]]] = []
+        run_kernel = self.kernel_runner()
+
+        def noted(site: Site, values: Sequence[Value]) -> Value:
+            calls.append((self.sites[site.function.name][site.number], tuple(map(type_of, values))))
+            return run_kernel(site, values)
+
+        Machine(self, self.take_inputs(args, inputs), None, noted).finish()
+        return cost_of(calls)
 
     def _straight_line(self, args: tuple[Value, ...]) -> StraightLine | None:
         """Return the launch for inputs of these shapes, unless they need the VM's loop."""

@@ -20,6 +20,7 @@ from minitvm.native.building import CompiledGroup, Options, Reschedule
 from minitvm.native.computes import RESHAPES
 from minitvm.native.constants import Constants
 from minitvm.native.fusion import obstacle
+from minitvm.native.schedules import Scheduler
 from minitvm.ops.apply import Value, type_of
 
 NewSchedule = Schedule | Sequence[Step] | Reschedule
@@ -89,6 +90,13 @@ class NativeKernel:
         settled = copy.copy(self)
         settled.latest, settled.is_static = self._version(types), True
         return settled
+
+    def loops_for(self, types: tuple[Type, ...], scheduler: Scheduler) -> Kernel:
+        """Return the loops that it would have under another scheduler. A learner's steps stay."""
+        self._require_loops()
+        scheduler = scheduler if self.is_static else scheduler.for_any_shape()
+        options = replace(self.options, scheduler=scheduler, checked=True)
+        return CompiledGroup(self.group, self.keys, options, types).loops
 
     def run(
         self,

@@ -4,12 +4,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from minitvm.native.tables import as_html, as_text
 from minitvm.native.trees import leaves
 from minitvm.ops.apply import Value
 from minitvm.vm.machine import KernelRunner, Site
@@ -55,14 +55,10 @@ class Profile:
         return [(*words, f"{t * 1000:,.3f} ms", f"{t / self.total:.1%}") for *words, t in times]
 
     def __repr__(self) -> str:
-        rows = [_HEADER, *self.rows()]
-        left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
-        return "\n".join(f"{a:<{left}}  {b:<{middle}}  {c:>12}  {d:>6}" for a, b, c, d in rows)
+        return as_text([_HEADER, *self.rows()], words=2)
 
     def _repr_html_(self) -> str:
-        rows = [["th", *_HEADER], *[["td", *row] for row in self.rows()]]
-        cells = ["".join(f"<{tag}>{escape(x)}</{tag}>" for x in row) for tag, *row in rows]
-        return f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>"
+        return as_html([_HEADER, *self.rows()])
 
 
 def _describe(kernel: KernelTime, most: int) -> tuple[str, str]:

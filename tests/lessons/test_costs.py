@@ -3,10 +3,10 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-import minitvm as mt
 from minitvm import loops
-from minitvm.lessons.costs import Cache, count, fetches, gathered
+from minitvm.lessons.costs import fetches, gathered
 from minitvm.loops.checked import Access
+from minitvm.native.cost_model import Cache, count
 from minitvm.native.schedules import registers_for
 
 N = 32
@@ -132,6 +132,9 @@ def test_loops_of_no_steps_cost_nothing():
     assert counted(loops.Schedule(loops.compute((0, N), lambda i, j: A[0, j]))) == (0, 0, 0)
 
 
-def test_an_index_that_it_cannot_follow_is_refused():
-    with pytest.raises(mt.Error, match="Cannot count A"):
-        counted(loops.Schedule(loops.compute((N,), lambda i: A[i // 2, 0])))
+def test_an_index_with_a_division_is_followed_on_average():
+    plain, halved = (
+        counted(loops.Schedule(loops.compute((N, N), element)))
+        for element in (lambda i, j: A[i, j], lambda i, j: A[i, j // 2])
+    )
+    assert halved.lines == pytest.approx(0.75 * plain.lines, rel=0.1)
