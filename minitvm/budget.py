@@ -87,7 +87,7 @@ class Budget:
         """Return `function(*args)`, or raise `OutOfSteps`."""
         if outer := _RUNNING.get():
             self.memory = min(self.memory, outer.memory)
-        self._base, self._memory_at_start = sys._getframe(), _memory_in_use()
+        self._base, self._memory_at_start = sys._getframe(), memory_in_use()
         self._memory_measured_at = time.perf_counter()
         tracer, recursion_limit = sys.gettrace(), sys.getrecursionlimit()
         sys.setrecursionlimit(len(_frames()) + FRAMES)
@@ -130,7 +130,7 @@ class Budget:
 
     def _measure_memory(self) -> None:
         # Filling memory takes time, so once a millisecond is often enough.
-        if _memory_in_use() - self._memory_at_start > self.memory:
+        if memory_in_use() - self._memory_at_start > self.memory:
             self.complaint = f"It took more than {self.memory >> 20:,} MiB of memory."
         self._memory_measured_at = time.perf_counter()
 
@@ -155,7 +155,8 @@ def _process(pid: int) -> Any:
     return psutil.Process(pid)
 
 
-def _memory_in_use() -> int:
+def memory_in_use() -> int:
+    """Count the bytes that this process has taken."""
     if sys.platform == "emscripten":  # In a browser, this is the size of all that C has taken.
         return int(ctypes.CDLL(None).sbrk(0))
     return int(_process(os.getpid()).memory_info().rss)

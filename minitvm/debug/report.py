@@ -148,6 +148,6 @@ def learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in frames if frame.line and author(frame.filename) == "learner"]
 
 
-def quote(frames: list[traceback.FrameSummary]) -> list[Row]:
+def quote(frames: list[traceback.FrameSummary], whose: str = "your code") -> list[Row]:
     """Make a row for each line of code."""
-    return [{f"Line {f.lineno} of your code, in `{f.name}`": f.line or ""} for f in frames]
+    return [{f"Line {f.lineno} of {whose}, in `{f.name}`": f.line or ""} for f in frames]

@@ -499,3 +499,46 @@ def test_an_endless_loop_is_blamed_on_the_function_that_holds_it():
         inner()
 
     assert "Most of its steps were in `inner`." in str(try_out(outer, steps=1000))
+
+
+def busy(steps):
+    for _ in range(steps):
+        x + x
+
+
+def test_a_judges_own_steps_and_memory_are_not_charged_to_the_answer():
+    def judge(candidate, _):
+        busy(5_000)
+        held = np.ones(300 * 2**20, "uint8")
+        candidate()
+        busy(5_000)
+        return held
+
+    heavy = Check("demo.heavy", "answer", judge, steps=1_000)
+    assert heavy(lambda: busy(5)).passed
+    assert "within 1,000 steps" in text(heavy(lambda: busy(5_000)))
+
+
+def test_an_answers_steps_add_up_over_its_calls_and_methods():
+    class Answer:
+        def work(self):
+            busy(10)
+
+    def check_with(calls):
+        judge = lambda answer, _: [answer().work() for _ in range(calls)]  # noqa: E731
+        return Check("demo.heavy", "Answer", judge, kind=type[object], steps=5_000)(Answer)
+
+    assert check_with(2).passed
+    assert "within 5,000 steps" in text(check_with(2_000))
+
+
+def test_a_judge_that_never_ends_is_stopped_and_named(monkeypatch):
+    monkeypatch.setattr("minitvm.lessons.checker.charging.JUDGE_STEPS", 2_000)
+    endless = Check("demo.heavy", "answer", lambda *_: busy(10**9))
+    assert "The check's own work" in text(endless(lambda: None))
+
+
+def test_an_error_is_placed_in_the_judge_or_in_the_answer():
+    check = Check("demo.typo", "answer", lambda answer, _: {}[answer()])
+    assert "of the check" in text(check(lambda: "key"))
+    assert "of your code" in text(check(lambda: 1 / 0))

@@ -38,7 +38,9 @@ Where the learner writes a test, the judge is `lambda version, test: test(versio
 - Fixed cases go from small to large. Given as a dict, each has a name that the report shows.
   The starter and each likely slip must fail on one of them: random cases are only a net.
 - `minitvm.debug.programs(...)` is a strategy for well-typed programs.
-- `steps` is the budget for one case. To measure work, a judge runs the candidate in a `Budget`.
+- `steps` is the budget for one case. A `Check` charges it only while the answer's code runs, and
+  its judge has 50 million steps besides. In a `Pin`, all that the learner's input leads to counts.
+- To measure work, or to stop a program that an answer returns, a judge runs that in a `Budget`.
 - In a notebook, `try_out(lambda: ...)` runs a learner's code outside a check, and
   `with expect_error(mt.TypeCheckError):` shows an error that is meant to happen.
 """

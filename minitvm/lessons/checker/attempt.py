@@ -12,6 +12,7 @@ from minitvm.budget import STEPS, Budget, OutOfSteps, author
 from minitvm.debug.report import Report, error_text, learners_frames, quote
 from minitvm.ir import TensorType
 from minitvm.ir.guards import VisitTooDeep
+from minitvm.lessons.checker.charging import AnswersBudget
 from minitvm.lessons.checker.judging import UNFINISHED, Wrong
 
 MAX_PRINTED = 2_000
@@ -47,7 +48,7 @@ class _FirstPage(io.StringIO):
 def attempt(
     function: Callable[[], Any],
     steps: int,
-    kind: type[Budget] = Budget,
+    kind: Callable[..., Budget] = Budget,
     most_printed: int = MAX_PRINTED,
 ) -> Outcome:
     """Call a function within a budget. Only `KeyboardInterrupt` gets out."""
@@ -58,10 +59,10 @@ def attempt(
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            return Outcome(None, _explain(error), page.getvalue())
+            return Outcome(None, _explain(error, budget), page.getvalue())
 
 
-def _explain(error: BaseException) -> Wrong:
+def _explain(error: BaseException, budget: Budget) -> Wrong:
     if isinstance(error, Wrong):
         return error
     frames = learners_frames(error)
@@ -79,12 +80,21 @@ def _explain(error: BaseException) -> Wrong:
     if isinstance(error, RecursionError):
         return Wrong(TOO_DEEP, *cycle)
     text = error_text(error)
-    rows = [*(cycle if isinstance(error, VisitTooDeep) else quote(frames[-1:])), {"Error": text}]
+    whose = (
+        "the check"
+        if isinstance(budget, AnswersBudget) and budget.is_judges(error)
+        else "your code"
+    )
+    lines_shown = cycle if isinstance(error, VisitTooDeep) else quote(frames[-1:], whose)
+    rows = [*lines_shown, {"Error": text}]
     if "ellipsis" in text:
         rows.append(UNFINISHED)
     elif "NoneType" in text:
         rows.append(_about_none(error))
-    return Wrong("Your code raised an error." if frames else "Your answer led to an error.", *rows)
+    headline = (
+        f"{whose.capitalize()} raised an error." if frames else "Your answer led to an error."
+    )
+    return Wrong(headline, *rows)
 
 
 def _about_none(error: BaseException) -> str:

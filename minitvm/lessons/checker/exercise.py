@@ -5,18 +5,20 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from hypothesis.strategies import SearchStrategy
 
-from minitvm.budget import STEPS
+from minitvm.budget import STEPS, Budget
 from minitvm.debug.report import Report, Row, show
 from minitvm.errors import plural
 from minitvm.ir import Expr, ExprMutator
 from minitvm.lessons.checker import authorship
 from minitvm.lessons.checker.attempt import attempt
 from minitvm.lessons.checker.cells import in_notebook, last_mishap
+from minitvm.lessons.checker.charging import AnswersBudget
 from minitvm.lessons.checker.judging import Judge, fresh
 from minitvm.lessons.checker.search import search
 
@@ -92,9 +94,14 @@ class Exercise(ABC):
     def _assess(self, candidate: Any) -> Report:
         """Judge an answer that is of the right kind."""
 
+    def _budget(self, candidate: Any) -> Callable[..., Budget]:
+        """Choose what counts the steps. With this one, all that a case leads to is counted."""
+        return Budget
+
     def _try(self, candidate: Any, case: Any, label: str | None) -> Report | None:
         """Judge one case, and report a failure. The case is shown if it has a label."""
-        _, fault, printed = attempt(lambda: self.judge(candidate, fresh(case)), self.steps)
+        kind = self._budget(candidate)
+        _, fault, printed = attempt(lambda: self.judge(candidate, fresh(case)), self.steps, kind)
         if fault is None:
             return None
         rows: list[Row] = []
@@ -116,6 +123,12 @@ class Check(Exercise):
     strategy: SearchStrategy[Any] | None = None
     examples: int = 60
     steps: int = field(default=CHECK_STEPS, kw_only=True)
+
+    def _budget(self, candidate: Any) -> Callable[..., Budget]:
+        # Our own judges do little but run what the answer returns, which may never end either.
+        lesson = sys.modules.get(f"minitvm.lessons.{self.lesson}")
+        is_ours = lesson and any(each is self for each in vars(lesson).values())
+        return Budget if is_ours else partial(AnswersBudget, candidate, self.judge)
 
     def _assess(self, candidate: Any) -> Report:
         if isinstance(self.cases, Mapping):

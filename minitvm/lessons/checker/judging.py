@@ -132,6 +132,7 @@ def agrees_with(reference: Callable[..., Any], refusal: type[Exception] = Error)
             return compare(expected, candidate(*args))
         must_raise(kind, candidate, *args)
 
+    judge.__module__ = getattr(reference, "__module__", __name__)  # Its steps are the judge's too.
     return judge
 
 
