@@ -26,8 +26,10 @@ class Attrs(Mapping[str, Any]):
         return self._values[name]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._values:
+        if name.startswith("_"):
             raise AttributeError(name)
+        if name not in self._values:
+            raise AttributeError(f"No attribute {name!r}. The attributes are {[*self._values]}.")
         return self._values[name]
 
     def __iter__(self) -> Iterator[str]:

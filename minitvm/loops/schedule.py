@@ -178,9 +178,10 @@ class Schedule:
 
     def _find(self, name: str) -> Loop:
         if not isinstance(name, str) or name not in self.names:
+            was_split = any(step[:2] == ("split", name) for step in self.steps)
+            advice = " It has been split." if was_split else suggest(str(name), self.names)
             raise Error(
-                f"{self.tensor.name} has no loop {name!r}. Its loops are {self.names}."
-                f"{suggest(str(name), self.names)}"
+                f"{self.tensor.name} has no loop {name!r}. Its loops are {self.names}.{advice}"
             )
         return self.loops[self.names.index(name)]
 

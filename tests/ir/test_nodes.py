@@ -95,3 +95,8 @@ def test_from_expr_makes_free_variables_parameters():
 def test_a_question_mark_in_python_is_told_how_to_be_written():
     with pytest.raises(mt.Error, match=r"found '\?'. In Python, write None for a \?"):
         mt.var("x", shape=("?", 3))
+
+
+def test_an_attribute_that_a_call_lacks_is_answered_with_those_it_has():
+    with pytest.raises(AttributeError, match=r"'axes'.*\['axis'\]"):
+        mt.nn.softmax(mt.var("x", shape=(2,))).attrs.axes  # noqa: B018

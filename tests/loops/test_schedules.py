@@ -91,7 +91,7 @@ C, INPUTS, _ = product(512, 512, 512, "float32")
         (lambda s: s.split("jj", 2), "no loop 'jj'.*Did you mean j"),
         (lambda s: s.split("j", 0), "from 1 up"),
         (lambda s: s.split("j", 2.5), "from 1 up"),
-        (lambda s: s.split("j", 4).split("j", 2), "no loop 'j'"),
+        (lambda s: s.split("j", 4).split("j", 2), "no loop 'j'.* has been split"),
         (lambda s: s.reorder("i", "i"), "at most once"),
         (lambda s: s.reorder(["i", "j"]), "no loop"),
         (lambda s: s.replay([("tile", "i")]), "Expected a step.*found \\('tile'"),
