@@ -95,5 +95,12 @@ def timings(rivals: "Mapping[str, Work] | Profile | Trials", patience: float = 0
         return Measured(listing(rivals), "Times on this machine, for the trials of a search")
     about = f"Times on this machine, for {plural(len(rivals.kernels), 'kernel')}"
     rows = rivals.rows(most_shapes=1)  # With one cell for both numbers, it just fits the page.
-    cells = [(*words, f"{t.rjust(len(rows[-1][2]))} {share:>6}") for *words, t, share in rows]
+    cells = [
+        (
+            name if len(name) <= 50 else f"{name[:33]}…{name[-16:]}",
+            shapes,
+            f"{t.rjust(len(rows[-1][2]))} {share:>6}",
+        )
+        for name, shapes, t, share in rows
+    ]
     return Measured(table(cells, header=["Kernel", "Shapes", "Time and share"]), about)

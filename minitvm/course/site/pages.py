@@ -22,7 +22,7 @@ from minitvm.lessons.checker.attempt import TOO_DEEP
 
 FRONT_PAGE = "index.html"
 HOW_TO_RUN = f"{FRONT_PAGE}#run"
-AFTER_THE_LESSONS = ("workbench.ipynb", "glossary.md", "beyond.md")
+AFTER_THE_LESSONS = ("workbench.ipynb", "project.ipynb", "glossary.md", "beyond.md")
 
 
 @dataclass(frozen=True)
