@@ -1,7 +1,7 @@
 """Measure the back end beside its peers, and print the last tables of docs/performance.md.
 
 pip install -e ".[bench]"
-python benchmarks/machine_code.py [kernels] [overheads] [resnet] [parts] [search] [minilm]
+python benchmarks/machine_code.py [kernels] [overheads] [resnet] [parts] [search] [costs] [minilm]
 """
 
 import runpy
@@ -18,6 +18,7 @@ from timing import Rows, print_tables, seconds
 
 import minitvm as mt
 from minitvm import debug, loops, networks
+from minitvm.lessons.project import MODEL
 from minitvm.native import NativeCompiler, Options, Scheduler
 from minitvm.ops.layers import batch_matmul
 from minitvm.views.timing import best_times, ms
@@ -216,6 +217,58 @@ def search() -> Rows:
     yield paired("All of ResNet-18", [best_times(*both, rounds=1) for _ in range(100)])
 
 
+def costs() -> Rows:
+    """Set each kernel's cost beside its time. Under 10 µs, a time is mostly the clock's."""
+    project = mt.frontend.from_onnx(MODEL)
+    shapes = [(512, 512, 512), (509, 521, 499), (100, 70, 3000), (2000, 33, 65), (4000, 10, 300)]
+    products = [dense(*each) for each in (*shapes, (4000, 3, 64), (1, 1000, 512))]
+    plain = native(small := dense(256, 256, 256), threads=1)
+    steps = [
+        (),
+        (("reorder", "k", "j"),),
+        (("split", "j", 8), ("reorder", "k", "j_inner"), ("vectorize", "j_inner")),
+        (("split", "j", 8), ("reorder", "k", "j_inner"), ("vectorize", "j_inner"), ("pack", "p1")),
+    ]
+    groups = {
+        "The first table's products": products,
+        "Five elementwise calls": [five_calls()],
+        "ResNet-18": [networks.resnet18()],
+        "A transformer block": [networks.transformer_block(128, 384, 12)],
+        "The project's model": [project],
+    }
+    runs = {name: [(x, native(x, threads=1)) for x in each] for name, each in groups.items()}
+    runs["One product, on poor schedules"] = [
+        (small, plain.with_schedule("fused_nn_dense", each)) for each in steps
+    ]
+    yield [
+        "Kernels of",
+        "Kernels",
+        "Nanoseconds for 10 of cost: median",
+        "Least",
+        "Most",
+    ]
+    everything = []
+    for name, programs in runs.items():
+        rates = []
+        for program, executable in programs:
+            args = debug.random_inputs(program)
+            counted, profiles = (
+                executable.cost(*args).kernels,
+                [executable.profile(*args) for _ in range(5)],
+            )
+            for kernel, counts in counted.items():
+                best = min(x.seconds for each in profiles for x in each.kernels if x.name == kernel)
+                if best >= 1e-5:
+                    rates.append(best * 1e10 / counts.total)
+                    everything.append((counts.total, best))
+        numbers = np.quantile(rates, [0.5, 0, 1])
+        yield [name, str(len(rates)), *[f"{x:.1f}" for x in numbers]]
+    ranks = np.argsort(np.argsort(everything, axis=0), axis=0)
+    print(f"Rank correlation over {len(everything)} kernels: {np.corrcoef(ranks.T)[0, 1]:.2f}")
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):
-        print_tables({x.__name__: x for x in (kernels, overheads, resnet, parts, search, minilm)})
+        print_tables(
+            {x.__name__: x for x in (kernels, overheads, resnet, parts, search, costs, minilm)}
+        )
