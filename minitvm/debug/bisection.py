@@ -9,7 +9,7 @@ import numpy as np
 from minitvm.budget import OutOfSteps, run_within_budget
 from minitvm.debug.coverage import Coverage, RecordingInterpreter, coverage
 from minitvm.debug.report import MAX_LINES, Report, Row, error_text, learners_frames, quote, show
-from minitvm.debug.values import random_inputs, same_value
+from minitvm.debug.values import furthest_apart, random_inputs, same_value
 from minitvm.errors import Error, EvaluationError, plural
 from minitvm.infer import TypeInferencer, infer_type
 from minitvm.ir import Expr, IRModule, Type, post_order
@@ -205,10 +205,7 @@ def _difference(expected: Any, actual: Any) -> list[Row]:
         return [f"In field {index} of the tuple:", *_difference(expected[index], actual[index])]
     rows: list[Row] = [{"Expected": show(expected), "Actual": show(actual)}]
     if expected.size > 1 and expected.shape == actual.shape:
-        with np.errstate(all="ignore"):
-            gaps = np.abs(expected.astype(float) - actual.astype(float))
-        gaps[(expected == actual) | (np.isnan(expected) & np.isnan(actual))] = -1
-        at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+        at = furthest_apart(expected, actual)
         here, there = format_value(np.asarray(expected[at])), format_value(np.asarray(actual[at]))
         rows.append(f"They differ most at {list(at)}: expected {here}, found {there}.")
     return rows

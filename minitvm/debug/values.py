@@ -66,6 +66,14 @@ def same_value(expected: Any, actual: Any, *, exact: bool = False) -> bool:
     return _close(expected, actual)
 
 
+def furthest_apart(expected: Array, actual: Array) -> tuple[int, ...]:
+    """Return the index at which two arrays of one shape differ most."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(expected.astype(float) - actual.astype(float))
+    gaps = np.where((expected == actual) | (np.isnan(expected) & np.isnan(actual)), -1, gaps)
+    return tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+
+
 def _close(expected: Array, actual: Array) -> bool:
     # An element near zero is often the difference of larger numbers, and carries their rounding
     # error. So each element is also allowed an error in proportion to a typical one.

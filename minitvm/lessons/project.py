@@ -13,6 +13,7 @@ import numpy as np
 import minitvm as mt
 from minitvm import debug, views
 from minitvm.debug.report import Report, error_text, show
+from minitvm.debug.values import furthest_apart
 from minitvm.lessons.questions import ask
 from minitvm.native import NativeExecutable
 from minitvm.native.kernels import NativeKernel
@@ -80,10 +81,10 @@ def sweep(op: mt.Op) -> Report:
     numbers = np.concatenate([sizes, -sizes], dtype="float32")
     program = op(mt.var("x", shape=numbers.shape))
     exe = mt.vm.compile(program, target="llvm")
-    expected, actual = mt.evaluate(program, numbers), exe.run(numbers)
-    wrong = np.flatnonzero(~np.isclose(actual, expected, rtol=1e-5, atol=1e-30, equal_nan=True))
     if exe.fallbacks:
         return Report(False, f"`{op.name}` has no machine code to test.", [exe.fallbacks])
+    expected, actual = mt.evaluate(program, numbers), exe.run(numbers)
+    wrong = np.flatnonzero(~np.isclose(actual, expected, rtol=1e-5, atol=1e-30, equal_nan=True))
     if not wrong.size:
         return Report(
             True, f"It agrees with its kernel to five digits on {numbers.size:,} numbers."
@@ -112,8 +113,7 @@ def other_weights(path: Path | str, seed: int) -> Iterator[Path]:
 def _difference(expected: Any, actual: Any) -> dict[str, str]:
     if not isinstance(expected, np.ndarray) or np.shape(actual) != expected.shape:
         return {"Expected": show(expected), "Actual": show(actual)}
-    gaps = np.nan_to_num(abs(expected.astype(float) - actual), nan=np.inf)
-    worst = [int(i) for i in np.unravel_index(gaps.argmax(), gaps.shape)]
+    worst = list(furthest_apart(expected, np.asarray(actual)))
     return {
         f"Expected at {worst}": show(expected[*worst]),
         f"Actual at {worst}": show(actual[*worst]),

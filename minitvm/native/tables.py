@@ -12,7 +12,7 @@ def as_text(rows: Rows, words: int) -> str:
     cells = [
         [f"{x:{'<' if i < words else '>'}{widths[i]}}" for i, x in enumerate(row)] for row in rows
     ]
-    return "\n".join(map("  ".join, cells))
+    return "\n".join("  ".join(row).rstrip() for row in cells)
 
 
 def as_html(rows: Rows) -> str:

@@ -15,6 +15,7 @@ from minitvm.errors import Error, LimitError
 from minitvm.loops import Schedule, Tensor
 from minitvm.loops.kernel import allocate
 from minitvm.native.kernels import NativeKernel
+from minitvm.native.tables import as_text
 from minitvm.native.tilings import Tiling
 from minitvm.progress import progress_bar
 
@@ -52,8 +53,7 @@ class Trials(list[Trial]):
         for number, trial in enumerate(self):
             verdict = "the winner" if trial is self.winner else trial.verdict
             rows.append((str(number), f"{trial.ratio:.2f}", *outline(trial.schedule), verdict))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return as_text(rows, words=len(rows[0]))
 
 
 def outline(schedule: Schedule) -> tuple[str, str, str]:
