@@ -52,20 +52,23 @@ def beside(work: str, program: Any, yardstick: str, theirs: Callable[[], object]
     return [work, yardstick, ms(one), ms(other), f"{one / other:.2f}", ms(two)]
 
 
+PRODUCTS = [
+    (512, 512, 512),
+    (509, 521, 499),
+    (100, 70, 3000),
+    (2000, 33, 65),
+    (4000, 10, 300),
+    (4000, 3, 64),
+    (1, 1000, 512),
+]
+"""Rows, columns and depth."""
+
 HEAD = ["Work", "Yardstick", "Ours", "Theirs", "Times as long", "Ours on two threads"]
 
 
 def kernels() -> Rows:
     yield HEAD
-    for m, n, k in (
-        (512, 512, 512),
-        (509, 521, 499),
-        (100, 70, 3000),
-        (2000, 33, 65),
-        (4000, 10, 300),
-        (4000, 3, 64),
-        (1, 1000, 512),
-    ):
+    for m, n, k in PRODUCTS:
         product = partial(np.matmul, noise(m, k), noise(k, n))
         yield beside(f"`nn.dense`, {m} × {n} × {k}", dense(m, n, k), "`numpy.matmul`", product)
     interpreted = partial(mt.evaluate, five_calls(), noise(4_000_000))
@@ -220,8 +223,6 @@ def search() -> Rows:
 def costs() -> Rows:
     """Set each kernel's cost beside its time. Under 10 µs, a time is mostly the clock's."""
     project = mt.frontend.from_onnx(MODEL)
-    shapes = [(512, 512, 512), (509, 521, 499), (100, 70, 3000), (2000, 33, 65), (4000, 10, 300)]
-    products = [dense(*each) for each in (*shapes, (4000, 3, 64), (1, 1000, 512))]
     plain = native(small := dense(256, 256, 256), threads=1)
     steps = [
         (),
@@ -230,7 +231,7 @@ def costs() -> Rows:
         (("split", "j", 8), ("reorder", "k", "j_inner"), ("vectorize", "j_inner"), ("pack", "p1")),
     ]
     groups = {
-        "The first table's products": products,
+        "The first table's products": [dense(*each) for each in PRODUCTS],
         "Five elementwise calls": [five_calls()],
         "ResNet-18": [networks.resnet18()],
         "A transformer block": [networks.transformer_block(128, 384, 12)],
@@ -252,11 +253,8 @@ def costs() -> Rows:
         rates = []
         for program, executable in programs:
             args = debug.random_inputs(program)
-            counted, profiles = (
-                executable.cost(*args).kernels,
-                [executable.profile(*args) for _ in range(5)],
-            )
-            for kernel, counts in counted.items():
+            profiles = [executable.profile(*args) for _ in range(5)]
+            for kernel, counts in executable.cost(*args).kernels.items():
                 best = min(x.seconds for each in profiles for x in each.kernels if x.name == kernel)
                 if best >= 1e-5:
                     rates.append(best * 1e10 / counts.total)

@@ -43,10 +43,8 @@ class Convolutions(Reader):
         deep, *flat = windows
         batch, *rest = self.shape_of(x)
         (channels, depth, *image), (filters, _, _, *size) = fixed(rest), fixed(self.shape_of(w))
-        count, widths = (
-            deep.positions(depth),
-            [(0, 0), (0, 0), (deep.head, deep.tail), (0, 0), (0, 0)],
-        )
+        count = deep.positions(depth)
+        widths = [(0, 0), (0, 0), (deep.head, deep.tail), (0, 0), (0, 0)]
         places = np.arange(count)[:, None] * deep.stride + np.arange(deep.size) * deep.dilation
         slices = ops.take(nn.pad(x, widths, self.scalar(0, x)), const(places), axis=2)
         images = ops.transpose(slices, [0, 2, 1, 3, 4, 5])

@@ -103,11 +103,11 @@ class Layers(Reader):
     def BatchNormalization(self, *inputs: Expr, epsilon: float, momentum: float) -> Expr:
         """Only training uses `momentum`, and a node that asks for training is refused."""
         if self.type_of(inputs[0]).rank == 1:  # A batch of numbers has one channel.
-            column, attrs = (
-                ops.expand_dims(inputs[0], 1),
-                {"epsilon": epsilon, "momentum": momentum},
+            column = ops.expand_dims(inputs[0], 1)
+            result = self.BatchNormalization(
+                column, *inputs[1:], epsilon=epsilon, momentum=momentum
             )
-            return ops.squeeze(self.BatchNormalization(column, *inputs[1:], **attrs), [1])
+            return ops.squeeze(result, [1])
         dtypes = [self.type_of(x).dtype for x in inputs]  # From opset 14 they may differ.
         widest = np.result_type(*dtypes).name if all(map(is_float, dtypes)) else dtypes[0]
         wide = [self.cast(x, widest) for x in inputs]
@@ -119,10 +119,8 @@ class Layers(Reader):
         if len(shape) < 3:
             raise Error(f"expected rank 3 or more, found {self.type_of(x)}.")
         [size] = fixed([product(shape[2:])])
-        rows, unused = (
-            reshape_to(x, (*shape[:2], size)),
-            const(np.ones(size, self.type_of(x).dtype)),
-        )
+        rows = reshape_to(x, (*shape[:2], size))
+        unused = const(np.ones(size, self.type_of(x).dtype))
         attrs: Any = {"epsilon": _shortest(epsilon), "center": False, "scale": False}
         rows = nn.layer_norm(rows, unused, unused, **attrs)
         return reshape_to(rows * ops.expand_dims(scale, 1) + ops.expand_dims(bias, 1), shape)

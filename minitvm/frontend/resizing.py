@@ -65,10 +65,8 @@ def _triangle(distance: Array) -> Array:
 
 
 def _cubic(a: float, distance: Array) -> Array:
-    near, far = (
-        np.polyval([a + 2, -a - 3, 0, 1], distance),
-        a * np.polyval([1, -5, 8, -4], distance),
-    )
+    near = np.polyval([a + 2, -a - 3, 0, 1], distance)
+    far = a * np.polyval([1, -5, 8, -4], distance)
     return np.select([distance < 1, distance < 2], [near, far])
 
 
